@@ -1,0 +1,30 @@
+/* Heaps: allocators over segments. A process has two.
+ *
+ * The pool holds users' data; the control arena holds the tables, locks and rings of all windows.
+ * Their bookkeeping is private memory, out of reach of stray one-sided writes. Every function may
+ * be called from any thread.
+ */
+#ifndef ORIEL_HEAP_H
+#define ORIEL_HEAP_H
+
+#include "opal/mca/common/oriel/segment.h"
+
+typedef struct oriel_heap oriel_heap_t;
+
+extern oriel_heap_t oriel_pool;
+extern oriel_heap_t oriel_control_arena;
+
+/** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */
+extern bool oriel_pool_enabled;
+
+/** At least `size` bytes, not cleared, aligned to 16 and to `alignment` (0 or a power of two).
+ *  NULL, with errno set, if there is no memory. */
+void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment);
+
+/** As realloc(3); on failure the block is unchanged. */
+void *oriel_heap_realloc(oriel_heap_t *heap, void *block, size_t size);
+
+/** As free(3). */
+void oriel_heap_free(oriel_heap_t *heap, void *block);
+
+#endif /* ORIEL_HEAP_H */

@@ -1,0 +1,50 @@
+/* Segments: the memory that this process lets other processes of its node map.
+ *
+ * A segment is a memfd, mapped until the process exits, so that a peer's mapping of it never goes
+ * stale; memory goes back to the system by punching holes. Its first page identifies it and its
+ * last page is never used, so the contents of a segment touch no other usable memory. Segment 0,
+ * the root, lists the others. Every function may be called from any thread.
+ */
+#ifndef ORIEL_SEGMENT_H
+#define ORIEL_SEGMENT_H
+
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum { ORIEL_CACHE_LINE = 64, ORIEL_SEGMENTS_MAX = 1024, ORIEL_REF_OFFSET_BITS = 48 };
+
+/** A place in a process's segments that means the same to every process. 0 is no place. */
+typedef uint64_t oriel_ref_t;
+
+static inline oriel_ref_t oriel_ref_make(uint32_t segment, uint64_t offset)
+{
+    return (uint64_t) segment << ORIEL_REF_OFFSET_BITS | offset;
+}
+
+static inline uint32_t oriel_ref_segment(oriel_ref_t ref)
+{
+    return (uint32_t) (ref >> ORIEL_REF_OFFSET_BITS);
+}
+
+static inline uint64_t oriel_ref_offset(oriel_ref_t ref)
+{
+    return ref & ((UINT64_C(1) << ORIEL_REF_OFFSET_BITS) - 1);
+}
+
+/** What another process needs to open this one's root. */
+typedef struct {
+    int32_t pid;
+    int32_t fd;
+    uint64_t cookie; /* random: tells this process from any other with the same pid */
+} oriel_card_t;
+
+/** Create the root if there is none yet, and describe it. Returns 0 or an errno value. */
+int oriel_segment_card(oriel_card_t *card);
+
+/** The place of [address, address + length), or 0 unless one segment's contents hold all of it.
+ *  Takes no lock. */
+oriel_ref_t oriel_segment_ref(const void *address, size_t length);
+
+#endif /* ORIEL_SEGMENT_H */
