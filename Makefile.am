@@ -1,0 +1,31 @@
+# One Makefile for the whole tree. The build directory has the layout of an installation (bin/,
+# lib/oriel/), so its orielrun works in place.
+
+# Autoconf's PACKAGE_* macros would clash with the host's.
+DEFS = -D_GNU_SOURCE -DORIEL_VERSION='"$(PACKAGE_VERSION)"'
+AM_CPPFLAGS = -I$(top_srcdir) $(HOST_CPPFLAGS)
+
+# test/run sets WERROR=-Werror.
+warnings = -Wall -Wextra -Wmissing-prototypes -Wstrict-prototypes -Wshadow $(WERROR)
+language = -std=c11 -pthread $(warnings)
+AM_CFLAGS = $(language) -O2 -fPIC
+
+# Shared objects are Automake "programs": Libtool would tie them to their installed path.
+componentdir = $(libdir)/oriel
+component_PROGRAMS =
+component_DATA =
+AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
+
+CLEANFILES = $(component_DATA)
+
+include config/sources.am
+include opal/mca/common/oriel/Makefile.am
+include opal/mca/mpool/oriel/Makefile.am
+include ompi/mca/osc/rdma/Makefile.am
+include ompi/tools/orielrun/Makefile.am
+include examples/Makefile.am
+include test/Makefile.am
+
+# What sets the flags, and what lists the sources.
+flag_inputs = config.status $(srcdir)/Makefile.am
+$(component_PROGRAMS): $(srcdir)/config/sources.am

@@ -1,0 +1,88 @@
+dnl Checks of the Open MPI that Oriel is built for.
+
+dnl ORIEL_OMPI_PROGRAM(VARIABLE, NAME)
+dnl Debian's plain names may lead to MPICH, so the suffixed ones come first.
+AC_DEFUN([ORIEL_OMPI_PROGRAM], [
+    AC_PATH_PROGS([$1], [$2.openmpi $2], [], [$oriel_ompi_path])
+    AS_IF([test -z "$$1"],
+          [AC_MSG_ERROR([found no $2 in $oriel_ompi_path.
+Install Open MPI (Debian: libopenmpi-dev and openmpi-bin), or give its prefix: --with-ompi=PREFIX.])])
+])
+
+dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS and HOST_LIBS.
+AC_DEFUN([ORIEL_FIND_OMPI], [
+    AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=PREFIX],
+        [build for the Open MPI installed in PREFIX (default: that of the mpicc in PATH)])])
+    AS_CASE([$with_ompi],
+            [""|yes], [oriel_ompi_path=$PATH],
+            [/*], [oriel_ompi_path=$with_ompi/bin],
+            [AC_MSG_ERROR([--with-ompi takes an absolute path, not '$with_ompi'.])])
+    ORIEL_OMPI_PROGRAM([MPICC], [mpicc])
+    oriel_ompi_path=`AS_DIRNAME(["$MPICC"])`
+
+    AC_MSG_CHECKING([the version of Open MPI])
+    OMPI_VERSION=`"$MPICC" --showme:version 2>&1 | $SED -n 's/.*Open MPI \([[0-9]][[^ ]]*\).*/\1/p'`
+    AC_MSG_RESULT([${OMPI_VERSION:-none}])
+    AS_CASE([$OMPI_VERSION],
+            [4.1.*], [],
+            [""], [AC_MSG_ERROR([$MPICC is not Open MPI's. Choose another with --with-ompi=PREFIX.])],
+            [AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported: Oriel needs the 4.1 series.
+Choose another with --with-ompi=PREFIX.])])
+    ORIEL_OMPI_PROGRAM([MPIRUN], [mpirun])
+
+    HOST_CPPFLAGS= HOST_LIBS=
+    for oriel_dir in `"$MPICC" --showme:incdirs`; do
+        ORIEL_ADD_INCLUDE([$oriel_dir])
+        ORIEL_ADD_INCLUDE([$oriel_dir/openmpi])
+    done
+    for oriel_dir in `"$MPICC" --showme:libdirs`; do
+        HOST_LIBS="$HOST_LIBS -L$oriel_dir -Wl,-rpath-link,$oriel_dir"
+    done
+    HOST_LIBS="$HOST_LIBS -lmpi -lopen-rte -lopen-pal"
+    AC_SUBST([OMPI_VERSION])
+    AC_SUBST([HOST_CPPFLAGS])
+    AC_SUBST([HOST_LIBS])
+])
+
+dnl ORIEL_ADD_INCLUDE(DIRECTORY)
+dnl -isystem keeps the host's warnings out of ours, but would reorder the compiler's own directory.
+AC_DEFUN([ORIEL_ADD_INCLUDE], [
+    AS_CASE(["$HOST_CPPFLAGS /usr/include "], [*" $1 "*], [],
+            [test -d "$1" && HOST_CPPFLAGS="$HOST_CPPFLAGS -isystem $1"])
+])
+
+dnl ORIEL_REQUIRE_LINK(WHAT, PROLOGUE, BODY, ADVICE)
+AC_DEFUN([ORIEL_REQUIRE_LINK], [
+    AC_MSG_CHECKING([for $1])
+    oriel_saved_CPPFLAGS=$CPPFLAGS oriel_saved_LIBS=$LIBS
+    CPPFLAGS="$HOST_CPPFLAGS $CPPFLAGS" LIBS="$HOST_LIBS $LIBS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([$2], [$3])], [AC_MSG_RESULT([yes])],
+                   [AC_MSG_RESULT([no])
+                    AC_MSG_ERROR([cannot build with $1 (config.log has the details).
+$4])])
+    CPPFLAGS=$oriel_saved_CPPFLAGS LIBS=$oriel_saved_LIBS
+])
+
+AC_DEFUN([ORIEL_CHECK_OMPI_INTERNALS], [
+    ORIEL_REQUIRE_LINK([the internal headers of Open MPI], [[
+#include "ompi_config.h"
+#include "ompi/mca/osc/osc.h"
+#include "ompi/win/win.h"
+#include "opal/runtime/opal_progress.h"]], [[opal_progress();]],
+        [Install libopenmpi-dev on Debian; elsewhere, configure Open MPI with --with-devel-headers.])
+])
+
+dnl orielrun must know where mpirun's options end and the program's begin. Sets
+dnl MPIRUN_OPTIONS_1 and MPIRUN_OPTIONS_2 to the options that take one and two arguments.
+AC_DEFUN([ORIEL_LIST_MPIRUN_OPTIONS], [
+    AC_MSG_CHECKING([the options of mpirun])
+    oriel_help=`OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "$MPIRUN" --help all 2>&1`
+    m4_foreach([count], [1, 2], [
+        MPIRUN_OPTIONS_[]count=`AS_ECHO(["$oriel_help"]) \
+            | $AWK -v arguments=count -f "$srcdir/config/mpirun_options.awk"`
+    ])
+    AS_CASE(["$MPIRUN_OPTIONS_2"], [*" mca "*], [AC_MSG_RESULT([found])],
+            [AC_MSG_ERROR([cannot read the options in the output of '$MPIRUN --help all'.])])
+    AC_SUBST([MPIRUN_OPTIONS_1])
+    AC_SUBST([MPIRUN_OPTIONS_2])
+])
