@@ -1,0 +1,105 @@
+"""The MPI tests: the programs in test/mpi and test/cases, run as their header lines say.
+
+    // run: ranks=1,2 routes=direct,mailbox [mca=NAME=VALUE]... [args=WORD]... [full] [aborts]
+            [stderr=REGEX]
+
+Each number of ranks on each route is one test. With `full` it runs only under --full, with
+`aborts` it must exit non-zero, and REGEX, which takes the rest of the line, must match its output.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from model import BUILD, JOBS, ROOT, Test
+from routes import ROUTES
+
+FULL_SECONDS = 600
+
+
+class HeaderError(Exception):
+    pass
+
+
+@dataclass
+class Header:
+    ranks: list[int] = field(default_factory=list)
+    routes: list[str] = field(default_factory=list)
+    mca: dict[str, str] = field(default_factory=dict)
+    arguments: list[str] = field(default_factory=list)
+    full: bool = False
+    aborts: bool = False
+    output: str | None = None
+
+
+def parse_header(line: str) -> Header:
+    words, _, output = line.partition(" stderr=")
+    header = Header(output=output.strip() or None)
+    for word in words.split():
+        match word.split("=", 1):
+            case ["ranks", counts] if re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", counts):
+                header.ranks = [int(count) for count in counts.split(",")]
+            case ["routes", routes] if routes:
+                header.routes = routes.split(",")
+            case ["mca", setting] if "=" in setting:
+                name, value = setting.split("=", 1)
+                header.mca[name] = value
+            case ["args", argument]:
+                header.arguments.append(argument)
+            case ["full"]:
+                header.full = True
+            case ["aborts"]:
+                header.aborts = True
+            case _:
+                raise HeaderError(f"cannot understand '{word}'")
+    if not header.ranks or not header.routes:
+        raise HeaderError("a '// run:' line needs ranks= and routes=")
+    try:
+        re.compile(header.output or "")
+    except re.error as error:
+        raise HeaderError(f"stderr= is no regular expression: {error}") from error
+    return header
+
+
+def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
+    route = ROUTES[route_name]
+    crowded = ranks * JOBS > len(os.sched_getaffinity(0))
+    mca = {"mpi_yield_when_idle": str(int(crowded))} | route.mca | header.mca
+    command = [str(BUILD / "bin/orielrun"), "--oversubscribe", "--bind-to", "none"]
+    command += ["-n", str(ranks), "-x", f"ORIEL_TEST_ROUTE={route_name}"]
+    for name, value in mca.items():
+        command += ["--mca", name, value]
+    return command
+
+
+def tests_of(source: Path) -> Iterator[Test]:
+    program = f"{source.parent.name}/{source.stem}"
+    lines = re.findall(r"^// run:(.*)", source.read_text(), re.MULTILINE)
+    if not lines:
+        raise HeaderError("it has no '// run:' line")
+    for header in map(parse_header, lines):
+        # Lines that differ only in their parameters still need different names.
+        details = header.arguments + [f"{name}={value}" for name, value in header.mca.items()]
+        for route in filter(ROUTES.__contains__, header.routes):
+            for ranks in header.ranks:
+                launch = launch_command(route, ranks, header)
+                yield Test(
+                    ":".join([program, *details, route, f"n{ranks}"]),
+                    [*launch, str(BUILD / "test" / program), *header.arguments],
+                    targets=("all", f"test/{program}"),
+                    seconds=FULL_SECONDS if header.full else Test.seconds,
+                    full=header.full,
+                    aborts=header.aborts,
+                    output=header.output,
+                )
+
+
+def mpi_tests() -> Iterator[Test]:
+    for folder in ("mpi", "cases"):
+        for source in sorted((ROOT / "test" / folder).glob("*.c")):
+            try:
+                yield from tests_of(source)
+            except HeaderError as error:
+                yield Test(f"{folder}/{source.stem}", [], defect=f"{source}: {error}")
