@@ -1,0 +1,285 @@
+#include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/system_limits.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#ifndef MFD_NOEXEC_SEAL
+#define MFD_NOEXEC_SEAL 8U
+#endif
+
+/* Data leaves segments for the control arena, and most file descriptors for the program. */
+enum { SEGMENTS_KEPT_FOR_CONTROL = 64, DESCRIPTORS_PER_DATA_SEGMENT = 4 };
+
+typedef struct {
+    uintptr_t start, end;
+    oriel_ref_t ref; /* of start */
+} extent_t;
+
+/* The segments' contents, sorted by address. An index never changes: a new segment publishes a
+ * longer copy with release, and the older ones stay for the readers that are still in them. */
+typedef struct address_index {
+    const struct address_index *older;
+    size_t count;
+    extent_t extents[];
+} address_index_t;
+
+bool oriel_segments_inherited;
+
+static _Atomic(const address_index_t *) address_index;
+
+/* Guards the creation of segments. Taken after a heap's lock. */
+static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Set once, with the root. */
+static oriel_root_t *root;
+static bool strict_overcommit;
+static uint64_t memory_limit;
+
+static void note_fork_in_child(void)
+{
+    oriel_segments_inherited = true;
+}
+
+static int open_memfd(void)
+{
+    /* Hardened kernels insist on this seal, and old ones do not know it. */
+    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    int fd = memfd_create(ORIEL_MEMFD_NAME, flags | MFD_NOEXEC_SEAL);
+    if (fd < 0 && errno == EINVAL) {
+        fd = memfd_create(ORIEL_MEMFD_NAME, flags);
+    }
+    if (fd < 0 || fd > STDERR_FILENO) {
+        return fd;
+    }
+    /* In place of a closed standard stream, it would receive the program's output. */
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
+static int back_with_memory(int fd, uint64_t offset, uint64_t size)
+{
+    while (strict_overcommit && fallocate(fd, 0, (off_t) offset, (off_t) size) != 0) {
+        if (errno != EINTR) {
+            return ENOMEM;
+        }
+    }
+    return 0;
+}
+
+/* Make and map a segment of `length` bytes, of which the first `used` can be touched at once. */
+static int make_segment(oriel_segment_kind_t kind, size_t length, size_t used,
+                        oriel_segment_entry_t *entry)
+{
+    if (length > oriel_file_size_limit()) {
+        return EFBIG;
+    }
+    uint64_t cookie;
+    if (getentropy(&cookie, sizeof cookie) != 0) {
+        return errno;
+    }
+    int fd = open_memfd();
+    if (fd < 0) {
+        return errno;
+    }
+
+    void *start = MAP_FAILED;
+    if (fchmod(fd, S_IRUSR | S_IWUSR) == 0 && ftruncate(fd, (off_t) length) == 0
+        && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
+        && back_with_memory(fd, 0, used) == 0) {
+        start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    }
+    if (start == MAP_FAILED) {
+        int error = errno;
+        close(fd);
+        return error;
+    }
+    if (kind == ORIEL_SEGMENT_CONTROL) {
+        madvise(start, length, MADV_DONTFORK);
+    }
+
+    *(oriel_segment_header_t *) start = (oriel_segment_header_t){
+        .magic = ORIEL_SEGMENT_MAGIC,
+        .layout_version = ORIEL_LAYOUT_VERSION,
+        .cookie = cookie,
+        .length = length,
+    };
+    *entry = (oriel_segment_entry_t){
+        .fd = fd, .length = length, .owner_start = (uintptr_t) start, .cookie = cookie};
+    return 0;
+}
+
+static void list_in_root(uint32_t number, const oriel_segment_entry_t *entry)
+{
+    root->entries[number] = *entry;
+    atomic_store_explicit(&root->count, number + 1, memory_order_release);
+}
+
+static int ensure_root(void)
+{
+    if (root != NULL) {
+        return 0;
+    }
+    strict_overcommit = oriel_overcommit_is_strict();
+    memory_limit = oriel_memory_limit();
+
+    size_t page = oriel_page_size();
+    size_t used = (sizeof *root + page - 1) / page * page;
+    oriel_segment_entry_t entry = {0};
+    int error = pthread_atfork(NULL, NULL, note_fork_in_child);
+    if (error == 0) {
+        error = make_segment(ORIEL_SEGMENT_CONTROL, used + page, used, &entry);
+    }
+    if (error == 0) {
+        root = (oriel_root_t *) (uintptr_t) entry.owner_start;
+        list_in_root(0, &entry);
+    }
+    return error;
+}
+
+/* `index` has room for one extent more than the current one. */
+static void publish_index(address_index_t *index, extent_t added)
+{
+    const address_index_t *older = atomic_load_explicit(&address_index, memory_order_relaxed);
+    size_t count = older != NULL ? older->count : 0;
+    size_t position = 0;
+    for (size_t i = 0; i < count; i++) {
+        bool is_below = older->extents[i].start < added.start;
+        index->extents[is_below ? i : i + 1] = older->extents[i];
+        position += is_below;
+    }
+    index->extents[position] = added;
+    index->count = count + 1;
+    index->older = older;
+    atomic_store_explicit(&address_index, index, memory_order_release);
+}
+
+static bool may_add_segment(oriel_segment_kind_t kind, uint32_t count)
+{
+    if (kind == ORIEL_SEGMENT_CONTROL) {
+        return count < ORIEL_SEGMENTS_MAX;
+    }
+    return count < ORIEL_SEGMENTS_MAX - SEGMENTS_KEPT_FOR_CONTROL
+           && count < oriel_open_files_limit() / DESCRIPTORS_PER_DATA_SEGMENT;
+}
+
+static int add_segment(oriel_segment_kind_t kind, size_t size, oriel_segment_t *segment)
+{
+    uint32_t number = atomic_load_explicit(&root->count, memory_order_relaxed);
+    if (!may_add_segment(kind, number)) {
+        return EMFILE;
+    }
+    address_index_t *index = malloc(sizeof *index + number * sizeof(extent_t));
+    if (index == NULL) {
+        return ENOMEM;
+    }
+    size_t page = oriel_page_size();
+    oriel_segment_entry_t entry = {0};
+    int error = make_segment(kind, size + 2 * page, page, &entry);
+    if (error != 0) {
+        free(index);
+        return error;
+    }
+
+    uintptr_t contents = entry.owner_start + page;
+    list_in_root(number, &entry);
+    publish_index(index, (extent_t){contents, contents + size, oriel_ref_make(number, page)});
+    *segment = (oriel_segment_t){.number = number, .contents = (char *) contents, .size = size};
+    return 0;
+}
+
+static size_t largest_contents(void)
+{
+    uint64_t length = UINT64_C(1) << ORIEL_REF_OFFSET_BITS;
+    uint64_t file_limit = oriel_file_size_limit();
+    size_t page = oriel_page_size();
+    size_t pages = (file_limit < length ? file_limit : length) / page;
+    return pages > 2 ? (pages - 2) * page : 0;
+}
+
+int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted,
+                         oriel_segment_t *segment)
+{
+    size_t largest = largest_contents();
+    if (needed > largest) {
+        return EFBIG;
+    }
+    pthread_mutex_lock(&creation_lock);
+    int error = ensure_root();
+    if (error == 0) {
+        error = add_segment(kind, wanted < largest ? wanted : largest, segment);
+        if (error == ENOMEM && needed < wanted) {
+            error = add_segment(kind, needed, segment);
+        }
+    }
+    pthread_mutex_unlock(&creation_lock);
+    return error;
+}
+
+int oriel_segment_card(oriel_card_t *card)
+{
+    if (oriel_segments_inherited) {
+        return EPERM;
+    }
+    pthread_mutex_lock(&creation_lock);
+    int error = ensure_root();
+    pthread_mutex_unlock(&creation_lock);
+    if (error == 0) {
+        *card = (oriel_card_t){
+            .pid = getpid(), .fd = root->entries[0].fd, .cookie = root->header.cookie};
+    }
+    return error;
+}
+
+oriel_root_t *oriel_segment_root(void)
+{
+    return root;
+}
+
+oriel_ref_t oriel_segment_ref(const void *address, size_t length)
+{
+    const address_index_t *index = atomic_load_explicit(&address_index, memory_order_acquire);
+    uintptr_t start = (uintptr_t) address;
+    if (index == NULL || start < index->extents[0].start
+        || start >= index->extents[index->count - 1].end) {
+        return 0;
+    }
+    const extent_t *extent = index->extents;
+    for (size_t count = index->count; count > 1; count -= count / 2) {
+        if (extent[count / 2].start <= start) {
+            extent += count / 2;
+        }
+    }
+    if (start >= extent->end || length > extent->end - start) {
+        return 0;
+    }
+    return extent->ref + (start - extent->start);
+}
+
+int oriel_segment_reserve(void *pages, size_t size)
+{
+    if (size > memory_limit) {
+        return ENOMEM;
+    }
+    oriel_ref_t ref = oriel_segment_ref(pages, size);
+    return back_with_memory(root->entries[oriel_ref_segment(ref)].fd, oriel_ref_offset(ref), size);
+}
+
+void oriel_segment_discard(void *pages, size_t size)
+{
+    /* Registration caches intercept madvise, and so drop the pages that it is about to replace. */
+    if (madvise(pages, size, MADV_REMOVE) == 0) {
+        return;
+    }
+    /* It refuses locked memory. If this fails too, the pages merely stay resident. */
+    oriel_ref_t ref = oriel_segment_ref(pages, size);
+    fallocate(root->entries[oriel_ref_segment(ref)].fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+              (off_t) oriel_ref_offset(ref), (off_t) size);
+}

@@ -1,0 +1,39 @@
+/* What one process finds in another's segments.
+ *
+ * The root's entries below `count` never change. The owner fills an entry and then raises `count`
+ * with release; peers load it with acquire.
+ */
+#ifndef ORIEL_SEGMENT_LAYOUT_H
+#define ORIEL_SEGMENT_LAYOUT_H
+
+#include "opal/mca/common/oriel/segment.h"
+
+#define ORIEL_MEMFD_NAME "oriel"
+#define ORIEL_SEGMENT_MAGIC UINT64_C(0x4745536c6569724f) /* "OrielSEG" */
+
+/** Raise this when anything that processes share changes shape. */
+enum { ORIEL_LAYOUT_VERSION = 1 };
+
+typedef struct {
+    uint64_t magic;
+    uint64_t layout_version;
+    uint64_t cookie;
+    uint64_t length;
+} oriel_segment_header_t;
+
+typedef struct {
+    int32_t fd;
+    uint64_t length;
+    uint64_t owner_start;
+    uint64_t cookie;
+} oriel_segment_entry_t;
+
+typedef struct {
+    oriel_segment_header_t header;
+    /* Two lines apart, since processors fetch lines in pairs. */
+    _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint64_t doorbell;
+    _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint32_t count;
+    oriel_segment_entry_t entries[ORIEL_SEGMENTS_MAX];
+} oriel_root_t;
+
+#endif /* ORIEL_SEGMENT_LAYOUT_H */

@@ -1,0 +1,36 @@
+/* Making segments and backing them with memory: the part that only heaps and peers use. */
+#ifndef ORIEL_SEGMENT_OWNER_H
+#define ORIEL_SEGMENT_OWNER_H
+
+#include "opal/mca/common/oriel/segment_layout.h"
+
+typedef enum {
+    ORIEL_SEGMENT_DATA,    /* a forked child can still read and write it */
+    ORIEL_SEGMENT_CONTROL, /* absent from a forked child */
+} oriel_segment_kind_t;
+
+typedef struct {
+    uint32_t number;
+    char *contents; /* one page into the segment */
+    size_t size;    /* of the contents */
+} oriel_segment_t;
+
+/** Add a segment with `wanted` bytes of contents or, where limits forbid that, at least `needed`.
+ *  Both are whole pages. Returns 0 or an errno value. */
+int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted,
+                         oriel_segment_t *segment);
+
+/** Call before first touching these pages, and again after they were discarded. Returns ENOMEM
+ *  where touching them would raise SIGBUS, else 0. */
+int oriel_segment_reserve(void *pages, size_t size);
+
+/** Give these pages' memory back to the system. */
+void oriel_segment_discard(void *pages, size_t size);
+
+/** This process's root. oriel_segment_card must have succeeded. */
+oriel_root_t *oriel_segment_root(void);
+
+/** True in the forked child of a process with segments, which must leave them alone. */
+extern bool oriel_segments_inherited;
+
+#endif /* ORIEL_SEGMENT_OWNER_H */

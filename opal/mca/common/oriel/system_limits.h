@@ -1,0 +1,23 @@
+/* What the system lets this process have. A memfd reports none of these limits when it is made:
+ * exceeding them raises a signal, or fails in some unrelated part of the program. */
+#ifndef ORIEL_SYSTEM_LIMITS_H
+#define ORIEL_SYSTEM_LIMITS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+size_t oriel_page_size(void);
+
+/** The longest file that can be made without SIGXFSZ. */
+uint64_t oriel_file_size_limit(void);
+
+uint64_t oriel_open_files_limit(void);
+
+/** RAM plus swap, in bytes. */
+uint64_t oriel_memory_limit(void);
+
+/** Whether vm.overcommit_memory is 2, under which a fault in a memfd can fail with SIGBUS. */
+bool oriel_overcommit_is_strict(void);
+
+#endif /* ORIEL_SYSTEM_LIMITS_H */
