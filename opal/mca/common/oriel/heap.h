@@ -2,7 +2,8 @@
  *
  * The pool holds users' data; the control arena holds the tables, locks and rings of all windows.
  * Their bookkeeping is private memory, out of reach of stray one-sided writes. Every function may
- * be called from any thread.
+ * be called from any thread. A forked child shares its parent's blocks, so there allocations fail
+ * and frees do nothing.
  */
 #ifndef ORIEL_HEAP_H
 #define ORIEL_HEAP_H
@@ -17,6 +18,11 @@ extern oriel_heap_t oriel_control_arena;
 /** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */
 extern bool oriel_pool_enabled;
 
+#define ORIEL_HEAP_DEFAULT_RETENTION ((size_t) 32 << 20)
+
+/** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first. */
+void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
+
 /** At least `size` bytes, not cleared, aligned to 16 and to `alignment` (0 or a power of two).
  *  NULL, with errno set, if there is no memory. */
 void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment);
@@ -24,7 +30,7 @@ void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment);
 /** As realloc(3); on failure the block is unchanged. */
 void *oriel_heap_realloc(oriel_heap_t *heap, void *block, size_t size);
 
-/** As free(3). */
+/** As free(3), but anything that is not a live block of this heap is ignored. */
 void oriel_heap_free(oriel_heap_t *heap, void *block);
 
 #endif /* ORIEL_HEAP_H */

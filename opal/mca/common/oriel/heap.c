@@ -1,0 +1,231 @@
+/* A small block is a slot in a slab, which is a page run; a large block is a run of its own. */
+#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/page_runs.h"
+#include "opal/mca/common/oriel/size_class.h"
+#include "opal/mca/common/oriel/spin.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    GRAIN = 16,
+    SLAB_SIZE = 64 * 64 * GRAIN, /* at most 64 words of 64 slots */
+    SLAB_ALIGNMENT = 4096,       /* no page is smaller */
+    LARGEST_SLOT = 16384,
+    SLOT_CLASSES = 36, /* the class of LARGEST_SLOT, plus 1 */
+};
+
+typedef struct oriel_slab {
+    oriel_list_item_t in_class; /* while it has a free slot */
+    oriel_run_t *run;
+    unsigned size_class;
+    uint32_t slot_size, slots, used;
+    uint64_t words_with_free_slots;
+    uint64_t free_slots[];
+} slab_t;
+
+struct oriel_heap {
+    oriel_spin_lock_t lock; /* guards the rest */
+    oriel_list_t open_slabs[SLOT_CLASSES];
+    oriel_runs_t runs;
+};
+
+/* A live block. */
+typedef struct {
+    oriel_run_t *run;
+    uint32_t slot; /* if the run is a slab */
+    size_t size;
+} block_t;
+
+oriel_heap_t oriel_pool = {
+    .runs = {.kind = ORIEL_SEGMENT_DATA, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
+oriel_heap_t oriel_control_arena = {
+    .runs = {.kind = ORIEL_SEGMENT_CONTROL, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
+bool oriel_pool_enabled;
+
+static uint64_t low_bits(uint32_t count)
+{
+    return count >= 64 ? UINT64_MAX : (UINT64_C(1) << count) - 1;
+}
+
+static unsigned slot_class(size_t size)
+{
+    return oriel_size_class((size + GRAIN - 1) / GRAIN);
+}
+
+static bool add_slab(oriel_heap_t *heap, unsigned size_class)
+{
+    uint32_t slot_size = (uint32_t) oriel_size_class_units(size_class) * GRAIN;
+    uint32_t slots = SLAB_SIZE / slot_size;
+    uint32_t words = (slots + 63) / 64;
+    slab_t *slab = malloc(sizeof *slab + words * sizeof slab->free_slots[0]);
+    oriel_run_t *run = slab != NULL ? oriel_runs_take(&heap->runs, SLAB_SIZE, 0) : NULL;
+    if (run == NULL) {
+        free(slab);
+        return false;
+    }
+    *slab = (slab_t){.run = run,
+                     .size_class = size_class,
+                     .slot_size = slot_size,
+                     .slots = slots,
+                     .words_with_free_slots = low_bits(words)};
+    for (uint32_t word = 0; word < words; word++) {
+        slab->free_slots[word] = low_bits(slots - 64 * word);
+    }
+    oriel_runs_set_slab(&heap->runs, run, slab);
+    oriel_list_prepend(&heap->open_slabs[size_class], &slab->in_class);
+    return true;
+}
+
+static void *take_slot(oriel_heap_t *heap, unsigned size_class)
+{
+    oriel_list_t *open = &heap->open_slabs[size_class];
+    if (open->first == NULL && !add_slab(heap, size_class)) {
+        return NULL;
+    }
+    slab_t *slab = ORIEL_LIST_OWNER(open->first, slab_t, in_class);
+    size_t word = (size_t) __builtin_ctzll(slab->words_with_free_slots);
+    size_t slot = 64 * word + (size_t) __builtin_ctzll(slab->free_slots[word]);
+    slab->free_slots[word] &= slab->free_slots[word] - 1;
+    if (slab->free_slots[word] == 0) {
+        slab->words_with_free_slots &= ~(UINT64_C(1) << word);
+    }
+    if (++slab->used == slab->slots) {
+        oriel_list_remove(open, &slab->in_class);
+    }
+    return slab->run->start + slot * slab->slot_size;
+}
+
+static void release_slot(oriel_heap_t *heap, slab_t *slab, uint32_t slot)
+{
+    oriel_list_t *open = &heap->open_slabs[slab->size_class];
+    slab->free_slots[slot / 64] |= UINT64_C(1) << slot % 64;
+    slab->words_with_free_slots |= UINT64_C(1) << slot / 64;
+    if (slab->used-- == slab->slots) {
+        oriel_list_prepend(open, &slab->in_class);
+    }
+    /* The last open slab stays, or a loop around one block would build a slab each time. */
+    if (slab->used == 0 && open->first != open->last) {
+        oriel_list_remove(open, &slab->in_class);
+        oriel_runs_release(&heap->runs, slab->run);
+        free(slab);
+    }
+}
+
+static void *take_block(oriel_heap_t *heap, size_t size, size_t alignment)
+{
+    if (size <= LARGEST_SLOT && alignment <= SLAB_ALIGNMENT) {
+        /* Slots are aligned to every power of two that divides their size. */
+        return take_slot(heap, slot_class((size + alignment - 1) & ~(alignment - 1)));
+    }
+    oriel_run_t *run = oriel_runs_take(&heap->runs, size, alignment);
+    return run != NULL ? run->start : NULL;
+}
+
+static bool find_block(const oriel_heap_t *heap, const char *start, block_t *block)
+{
+    oriel_run_t *run = oriel_runs_find(&heap->runs, start);
+    if (run == NULL) {
+        return false;
+    }
+    const slab_t *slab = run->slab;
+    if (slab == NULL) {
+        *block = (block_t){.run = run, .size = run->size};
+        return start == run->start;
+    }
+    uint32_t offset = (uint32_t) (start - run->start);
+    uint32_t slot = offset / slab->slot_size;
+    *block = (block_t){.run = run, .slot = slot, .size = slab->slot_size};
+    return offset % slab->slot_size == 0 && slot < slab->slots
+           && (slab->free_slots[slot / 64] >> slot % 64 & 1) == 0;
+}
+
+static bool resize_in_place(oriel_heap_t *heap, const block_t *block, size_t size)
+{
+    if (block->run->slab != NULL) {
+        return size <= block->size;
+    }
+    return oriel_runs_resize(&heap->runs, block->run, size);
+}
+
+void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment)
+{
+    if ((alignment & (alignment - 1)) != 0) {
+        errno = EINVAL;
+        return NULL;
+    }
+    void *block = NULL;
+    if (!oriel_segments_inherited) {
+        oriel_spin_lock(&heap->lock);
+        block = take_block(heap, size > 0 ? size : 1, alignment > GRAIN ? alignment : GRAIN);
+        oriel_spin_unlock(&heap->lock);
+    }
+    if (block == NULL) {
+        errno = ENOMEM;
+    }
+    return block;
+}
+
+void *oriel_heap_realloc(oriel_heap_t *heap, void *block, size_t size)
+{
+    if (block == NULL) {
+        return oriel_heap_alloc(heap, size, 0);
+    }
+    if (size == 0) {
+        oriel_heap_free(heap, block);
+        return NULL;
+    }
+    if (oriel_segments_inherited) {
+        errno = ENOMEM;
+        return NULL;
+    }
+
+    block_t old;
+    oriel_spin_lock(&heap->lock);
+    bool is_live = find_block(heap, block, &old);
+    bool is_resized = is_live && resize_in_place(heap, &old, size);
+    oriel_spin_unlock(&heap->lock);
+    if (!is_live) {
+        errno = EINVAL;
+        return NULL;
+    }
+    if (is_resized) {
+        return block;
+    }
+
+    /* Only growth moves a block. */
+    void *moved = oriel_heap_alloc(heap, size, 0);
+    if (moved != NULL) {
+        memcpy(moved, block, old.size);
+        oriel_heap_free(heap, block);
+    }
+    return moved;
+}
+
+void oriel_heap_free(oriel_heap_t *heap, void *block)
+{
+    if (block == NULL || oriel_segments_inherited) {
+        return;
+    }
+    block_t found;
+    oriel_spin_lock(&heap->lock);
+    if (find_block(heap, block, &found)) {
+        if (found.run->slab != NULL) {
+            release_slot(heap, found.run->slab, found.slot);
+        } else {
+            oriel_runs_release(&heap->runs, found.run);
+        }
+    }
+    oriel_spin_unlock(&heap->lock);
+}
+
+void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes)
+{
+    if (oriel_segments_inherited) {
+        return;
+    }
+    oriel_spin_lock(&heap->lock);
+    oriel_runs_set_retention(&heap->runs, bytes);
+    oriel_spin_unlock(&heap->lock);
+}

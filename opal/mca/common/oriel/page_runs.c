@@ -1,0 +1,371 @@
+#include "opal/mca/common/oriel/page_runs.h"
+#include "opal/mca/common/oriel/size_class.h"
+#include "opal/mca/common/oriel/system_limits.h"
+
+#include <stdlib.h>
+
+#define FIRST_SEGMENT_SIZE ((size_t) 4 << 20)
+#define LARGEST_REQUEST ((size_t) 1 << (ORIEL_REF_OFFSET_BITS - 2))
+
+enum {
+    SEGMENT_DOUBLINGS = 8, /* up to 1 GiB */
+    RUNS_TRIED_PER_BIN = 8,
+};
+
+/* A run is listed at its first and last page, a slab at every page; other entries are NULL. So a
+ * large run touches little of the map, and no entry outlives its run. */
+struct oriel_page_map {
+    oriel_segment_t segment;
+    oriel_run_t *runs[];
+};
+
+static size_t round_up(size_t value, size_t power_of_two)
+{
+    return (value + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+static size_t page_size(const oriel_runs_t *runs)
+{
+    return (size_t) 1 << runs->page_bits;
+}
+
+static oriel_run_t **map_entry(const oriel_runs_t *runs, oriel_page_map_t *map, const char *address)
+{
+    return &map->runs[(size_t) (address - map->segment.contents) >> runs->page_bits];
+}
+
+static void list_ends_as(const oriel_runs_t *runs, const oriel_run_t *run, oriel_run_t *entry)
+{
+    *map_entry(runs, run->map, run->start) = entry;
+    *map_entry(runs, run->map, run->start + run->size - 1) = entry;
+}
+
+static void list_pages_as(const oriel_runs_t *runs, const oriel_run_t *run, oriel_run_t *entry)
+{
+    for (size_t offset = 0; offset < run->size; offset += page_size(runs)) {
+        *map_entry(runs, run->map, run->start + offset) = entry;
+    }
+}
+
+static oriel_run_t *run_before(const oriel_runs_t *runs, const oriel_run_t *run)
+{
+    bool is_first = run->start == run->map->segment.contents;
+    return is_first ? NULL : *map_entry(runs, run->map, run->start - 1);
+}
+
+static oriel_run_t *run_after(const oriel_runs_t *runs, const oriel_run_t *run)
+{
+    const char *end = run->start + run->size;
+    bool is_last = end == run->map->segment.contents + run->map->segment.size;
+    return is_last ? NULL : *map_entry(runs, run->map, end);
+}
+
+static unsigned bin_of(const oriel_runs_t *runs, size_t size)
+{
+    return oriel_size_class(size >> runs->page_bits);
+}
+
+static void put_in_bin(oriel_runs_t *runs, oriel_run_t *run)
+{
+    oriel_run_bins_t *bins = &runs->bins[run->state];
+    unsigned bin = bin_of(runs, run->size);
+    oriel_list_prepend(&bins->lists[bin], &run->in_bin);
+    bins->occupied[bin / 64] |= UINT64_C(1) << bin % 64;
+    if (run->state == ORIEL_RUN_RETAINED) {
+        oriel_list_prepend(&runs->retained_by_age, &run->by_age);
+        runs->retained += run->size;
+    }
+}
+
+static void take_from_bin(oriel_runs_t *runs, oriel_run_t *run)
+{
+    oriel_run_bins_t *bins = &runs->bins[run->state];
+    unsigned bin = bin_of(runs, run->size);
+    oriel_list_remove(&bins->lists[bin], &run->in_bin);
+    if (bins->lists[bin].first == NULL) {
+        bins->occupied[bin / 64] &= ~(UINT64_C(1) << bin % 64);
+    }
+    if (run->state == ORIEL_RUN_RETAINED) {
+        oriel_list_remove(&runs->retained_by_age, &run->by_age);
+        runs->retained -= run->size;
+    }
+}
+
+/* The first occupied bin from `bin` on, or ORIEL_RUN_BINS. */
+static unsigned next_occupied(const oriel_run_bins_t *bins, unsigned bin)
+{
+    for (; bin < ORIEL_RUN_BINS; bin = (bin / 64 + 1) * 64) {
+        uint64_t rest = bins->occupied[bin / 64] >> bin % 64;
+        if (rest != 0) {
+            return bin + (unsigned) __builtin_ctzll(rest);
+        }
+    }
+    return ORIEL_RUN_BINS;
+}
+
+/* Extend `run` over the run that follows it. Neither is in a bin. */
+static void absorb(const oriel_runs_t *runs, oriel_run_t *run, oriel_run_t *following)
+{
+    list_ends_as(runs, run, NULL);
+    list_ends_as(runs, following, NULL);
+    run->size += following->size;
+    list_ends_as(runs, run, run);
+    free(following);
+}
+
+/* Cut `run`, which is in no bin, down to `size`. Returns the rest; or NULL, having done nothing. */
+static oriel_run_t *split(const oriel_runs_t *runs, oriel_run_t *run, size_t size)
+{
+    oriel_run_t *rest = malloc(sizeof *rest);
+    if (rest == NULL) {
+        return NULL;
+    }
+    *rest = (oriel_run_t){
+        .start = run->start + size, .size = run->size - size, .state = run->state, .map = run->map};
+    run->size = size;
+    list_ends_as(runs, run, run);
+    list_ends_as(runs, rest, rest);
+    return rest;
+}
+
+static void make_free(oriel_runs_t *runs, oriel_run_t *run, oriel_run_state_t state)
+{
+    run->state = state;
+    oriel_run_t *after = run_after(runs, run);
+    if (after != NULL && after->state == state) {
+        take_from_bin(runs, after);
+        absorb(runs, run, after);
+    }
+    oriel_run_t *before = run_before(runs, run);
+    if (before != NULL && before->state == state) {
+        take_from_bin(runs, before);
+        absorb(runs, before, run);
+        run = before;
+    }
+    put_in_bin(runs, run);
+}
+
+static void discard(oriel_runs_t *runs, oriel_run_t *run)
+{
+    oriel_segment_discard(run->start, run->size);
+    make_free(runs, run, ORIEL_RUN_DISCARDED);
+}
+
+static void retain_at_most(oriel_runs_t *runs, size_t bytes)
+{
+    while (runs->retained > bytes) {
+        oriel_run_t *oldest = ORIEL_LIST_OWNER(runs->retained_by_age.last, oriel_run_t, by_age);
+        take_from_bin(runs, oldest);
+        discard(runs, oldest);
+    }
+}
+
+static size_t padding(const oriel_run_t *run, size_t alignment)
+{
+    return -(uintptr_t) run->start & (alignment - 1);
+}
+
+/* A bin's runs differ in size, so only those of the first few bins can be too small. */
+static oriel_run_t *find_in_bins(const oriel_runs_t *runs, const oriel_run_bins_t *bins,
+                                 size_t size, size_t alignment)
+{
+    for (unsigned bin = next_occupied(bins, bin_of(runs, size)); bin < ORIEL_RUN_BINS;
+         bin = next_occupied(bins, bin + 1)) {
+        oriel_list_item_t *item = bins->lists[bin].first;
+        for (int tried = 0; item != NULL && tried < RUNS_TRIED_PER_BIN; tried++) {
+            oriel_run_t *run = ORIEL_LIST_OWNER(item, oriel_run_t, in_bin);
+            if (run->size >= padding(run, alignment) + size) {
+                return run;
+            }
+            item = item->next;
+        }
+    }
+    return NULL;
+}
+
+/* Put `size` bytes, from `offset` into the free `run`, to use. The rest of it stays free. */
+static oriel_run_t *carve(oriel_runs_t *runs, oriel_run_t *run, size_t offset, size_t size)
+{
+    take_from_bin(runs, run);
+    if (offset > 0) {
+        oriel_run_t *rest = split(runs, run, offset);
+        put_in_bin(runs, run);
+        if (rest == NULL) {
+            return NULL;
+        }
+        run = rest;
+    }
+    if (run->size > size) {
+        oriel_run_t *rest = split(runs, run, size);
+        if (rest == NULL) {
+            make_free(runs, run, run->state);
+            return NULL;
+        }
+        put_in_bin(runs, rest);
+    }
+    if (run->state == ORIEL_RUN_DISCARDED && oriel_segment_reserve(run->start, size) != 0) {
+        make_free(runs, run, run->state);
+        return NULL;
+    }
+    run->state = ORIEL_RUN_IN_USE;
+    return run;
+}
+
+/* A power of two, so that ever larger blocks, each freed in turn, need few segments. */
+static size_t next_segment_size(const oriel_runs_t *runs, size_t needed)
+{
+    size_t doublings =
+        runs->segment_count < SEGMENT_DOUBLINGS ? runs->segment_count : SEGMENT_DOUBLINGS;
+    size_t size = FIRST_SEGMENT_SIZE << doublings;
+    while (size < needed) {
+        size *= 2;
+    }
+    return size;
+}
+
+static oriel_page_map_t *new_map(const oriel_runs_t *runs, size_t size)
+{
+    return calloc(1, sizeof(oriel_page_map_t) + (size >> runs->page_bits) * sizeof(oriel_run_t *));
+}
+
+/* The map comes first, because a segment cannot be undone. */
+static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed)
+{
+    size_t wanted = next_segment_size(runs, needed);
+    oriel_page_map_t *map = new_map(runs, wanted);
+    if (map == NULL) {
+        wanted = needed;
+        map = new_map(runs, wanted);
+    }
+    if (map != NULL && oriel_segment_create(runs->kind, needed, wanted, &map->segment) != 0) {
+        free(map);
+        return NULL;
+    }
+    return map;
+}
+
+/* Returns the free run that covers a new segment, or NULL. */
+static oriel_run_t *grow(oriel_runs_t *runs, size_t needed)
+{
+    oriel_run_t *run = malloc(sizeof *run);
+    oriel_page_map_t *map = run != NULL ? new_segment(runs, needed) : NULL;
+    if (map == NULL) {
+        free(run);
+        return NULL;
+    }
+    runs->maps[map->segment.number] = map;
+    runs->segment_count++;
+    *run = (oriel_run_t){.start = map->segment.contents,
+                         .size = map->segment.size,
+                         .state = ORIEL_RUN_DISCARDED,
+                         .map = map};
+    list_ends_as(runs, run, run);
+    put_in_bin(runs, run);
+    return run;
+}
+
+static oriel_run_t *find_or_grow(oriel_runs_t *runs, size_t size, size_t alignment)
+{
+    const oriel_run_bins_t *discarded = &runs->bins[ORIEL_RUN_DISCARDED];
+    oriel_run_t *run = find_in_bins(runs, &runs->bins[ORIEL_RUN_RETAINED], size, alignment);
+    if (run == NULL) {
+        run = find_in_bins(runs, discarded, size, alignment);
+    }
+    if (run != NULL || size > oriel_memory_limit()) {
+        return run;
+    }
+    /* Retained runs may be all that separates discarded ones, and a segment is for ever. */
+    retain_at_most(runs, 0);
+    run = find_in_bins(runs, discarded, size, alignment);
+    return run != NULL ? run : grow(runs, size + alignment - page_size(runs));
+}
+
+oriel_run_t *oriel_runs_take(oriel_runs_t *runs, size_t size, size_t alignment)
+{
+    if (size > LARGEST_REQUEST || alignment > LARGEST_REQUEST) {
+        return NULL;
+    }
+    if (runs->page_bits == 0) {
+        runs->page_bits = (unsigned) __builtin_ctzll(oriel_page_size());
+    }
+    size = round_up(size, page_size(runs));
+    alignment = alignment > page_size(runs) ? alignment : page_size(runs);
+    oriel_run_t *run = find_or_grow(runs, size, alignment);
+    return run != NULL ? carve(runs, run, padding(run, alignment), size) : NULL;
+}
+
+void oriel_runs_release(oriel_runs_t *runs, oriel_run_t *run)
+{
+    if (run->slab != NULL) {
+        run->slab = NULL;
+        list_pages_as(runs, run, NULL);
+        list_ends_as(runs, run, run);
+    }
+    if (run->size >= runs->retention) {
+        discard(runs, run);
+    } else {
+        make_free(runs, run, ORIEL_RUN_RETAINED);
+        retain_at_most(runs, runs->retention);
+    }
+}
+
+static bool can_extend(const oriel_runs_t *runs, const oriel_run_t *run, size_t size)
+{
+    size_t reach = run->size;
+    while (reach < size) {
+        run = run_after(runs, run);
+        if (run == NULL || run->state == ORIEL_RUN_IN_USE) {
+            return false;
+        }
+        reach += run->size;
+    }
+    return true;
+}
+
+bool oriel_runs_resize(oriel_runs_t *runs, oriel_run_t *run, size_t size)
+{
+    if (size > LARGEST_REQUEST) {
+        return false;
+    }
+    size = round_up(size, page_size(runs));
+    if (size < run->size) {
+        oriel_run_t *rest = split(runs, run, size);
+        if (rest != NULL) {
+            oriel_runs_release(runs, rest);
+        }
+        return true;
+    }
+    if (!can_extend(runs, run, size) || (size > run->size && size > oriel_memory_limit())) {
+        return false;
+    }
+    while (run->size < size) {
+        oriel_run_t *after = run_after(runs, run);
+        size_t missing = size - run->size;
+        after = carve(runs, after, 0, missing < after->size ? missing : after->size);
+        if (after == NULL) {
+            return false;
+        }
+        absorb(runs, run, after);
+    }
+    return true;
+}
+
+void oriel_runs_set_slab(oriel_runs_t *runs, oriel_run_t *run, struct oriel_slab *slab)
+{
+    run->slab = slab;
+    list_pages_as(runs, run, run);
+}
+
+oriel_run_t *oriel_runs_find(const oriel_runs_t *runs, const void *address)
+{
+    /* Foreign memory yields segment 0, the root, which belongs to no heap. */
+    oriel_page_map_t *map = runs->maps[oriel_ref_segment(oriel_segment_ref(address, 1))];
+    oriel_run_t *run = map != NULL ? *map_entry(runs, map, address) : NULL;
+    return run != NULL && run->state == ORIEL_RUN_IN_USE ? run : NULL;
+}
+
+void oriel_runs_set_retention(oriel_runs_t *runs, size_t bytes)
+{
+    runs->retention = bytes;
+    retain_at_most(runs, bytes);
+}
