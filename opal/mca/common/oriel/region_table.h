@@ -43,7 +43,8 @@ oriel_table_t *oriel_table_create(oriel_table_head_t *head);
 void oriel_table_destroy(oriel_table_t *table);
 
 /** Add `region`, whose end must not wrap, or count it once more if its range is there already.
- *  On any other overlap, `clash` is one of the regions in the way. Failure changes nothing. */
+ *  On any other overlap, `clash` is one of the regions in the way. Failure changes nothing.
+ *  A region that has been counted UINT32_MAX times yields ORIEL_TABLE_NO_MEMORY. */
 oriel_table_status_t oriel_table_insert(oriel_table_t *table, const oriel_region_t *region,
                                         oriel_region_t *clash);
 

@@ -1,0 +1,149 @@
+/* The readers' side of a region table. region_node.h has the protocol. */
+#include "opal/mca/common/oriel/region_node.h"
+#include "opal/mca/common/oriel/spin.h"
+
+enum { FAILURES_BEFORE_ASKING = 2 };
+
+/* What one leaf said about an address at one moment. A region of length 0 stands for none. */
+typedef struct {
+    oriel_region_t below; /* the last that starts at or below the address */
+    oriel_region_t above; /* the one after that */
+    uint64_t first, last;
+} view_t;
+
+typedef enum { READ_LEAF, READ_BRANCH, READ_TORN, READ_ASTRAY, READ_UNMAPPED } reading_t;
+
+static inline uint32_t rows_up_to(const oriel_node_t *node, uint32_t capacity)
+{
+    uint32_t rows = ORIEL_NODE_LOAD(node->rows);
+    return rows < capacity ? rows : capacity;
+}
+
+static inline reading_t read_leaf(const oriel_node_t *leaf, uint64_t address, view_t *view)
+{
+    uint32_t rows = rows_up_to(leaf, ORIEL_LEAF_ROWS);
+    uint32_t rank = oriel_leaf_rank(leaf, rows, address);
+    view->below = rank > 0 ? oriel_leaf_region(leaf, rank - 1) : (oriel_region_t){0};
+    view->above = rank < rows ? oriel_leaf_region(leaf, rank) : (oriel_region_t){0};
+    view->first = ORIEL_NODE_LOAD(leaf->first);
+    view->last = ORIEL_NODE_LOAD(leaf->last);
+    return view->first <= address && address <= view->last ? READ_LEAF : READ_ASTRAY;
+}
+
+/* A leaf fills `view`, a branch `child`. */
+static inline reading_t read_node(const oriel_node_t *node, uint64_t address, view_t *view,
+                                  oriel_ref_t *child)
+{
+    uint64_t version = ORIEL_NODE_LOAD(node->version);
+    reading_t reading = READ_BRANCH;
+    if (ORIEL_NODE_LOAD(node->is_leaf)) {
+        reading = read_leaf(node, address, view);
+    } else {
+        uint32_t rows = rows_up_to(node, ORIEL_BRANCH_ROWS);
+        *child = oriel_branch_child(node, oriel_node_search(node, rows, address));
+    }
+    bool is_intact =
+        version % 2 == 0 && atomic_load_explicit(&node->version, memory_order_relaxed) == version;
+    return is_intact ? reading : READ_TORN;
+}
+
+static void wait_for_owner(oriel_node_t *node, unsigned failures)
+{
+    if (failures >= FAILURES_BEFORE_ASKING
+        && !atomic_load_explicit(&node->wanted, memory_order_relaxed)) {
+        atomic_store_explicit(&node->wanted, true, memory_order_relaxed);
+    }
+    oriel_spin_back_off(failures);
+}
+
+/* One walk from `ref` down. A torn node is read again in place: the way to it is still good. */
+static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address,
+                                view_t *view)
+{
+    for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
+        oriel_node_t *node = oriel_peer_at(owner, ref, sizeof *node);
+        if (node == NULL || ref % _Alignof(oriel_node_t) != 0) {
+            return READ_UNMAPPED;
+        }
+        oriel_node_prefetch(node);
+        reading_t reading;
+        unsigned failures = 0;
+        while ((reading = read_node(node, address, view, &ref)) == READ_TORN) {
+            wait_for_owner(node, ++failures);
+        }
+        if (reading != READ_BRANCH) {
+            return reading;
+        }
+    }
+    return READ_ASTRAY;
+}
+
+static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t *owner,
+                                    uint64_t address, view_t *view)
+{
+    for (unsigned attempts = 0;; attempts++) {
+        oriel_ref_t root = ORIEL_NODE_LOAD(head->root);
+        if (root == 0) {
+            return ORIEL_TABLE_ABSENT;
+        }
+        reading_t reading = descend(owner, root, address, view);
+        if (reading != READ_ASTRAY) {
+            return reading == READ_LEAF ? ORIEL_TABLE_OK : ORIEL_TABLE_NO_MEMORY;
+        }
+        oriel_spin_back_off(attempts);
+    }
+}
+
+oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_peer_t *owner,
+                                      uint64_t address, oriel_region_t *found)
+{
+    view_t view;
+    oriel_table_status_t status = look_at(head, owner, address, &view);
+    if (status != ORIEL_TABLE_OK) {
+        return status;
+    }
+    if (address - view.below.base >= view.below.length) {
+        return ORIEL_TABLE_ABSENT;
+    }
+    *found = view.below;
+    return ORIEL_TABLE_OK;
+}
+
+static uint64_t distance(const oriel_region_t *region, uint64_t address)
+{
+    uint64_t last = region->base + region->length - 1;
+    if (address < region->base) {
+        return region->base - address;
+    }
+    return address > last ? address - last : 0;
+}
+
+oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_peer_t *owner,
+                                         uint64_t address, oriel_region_t *found)
+{
+    view_t lower = {0};
+    oriel_table_status_t status = look_at(head, owner, address, &lower);
+    view_t upper = lower;
+    while (status == ORIEL_TABLE_OK && lower.below.length == 0 && lower.first > 0) {
+        status = look_at(head, owner, lower.first - 1, &lower);
+    }
+    while (status == ORIEL_TABLE_OK && upper.above.length == 0 && upper.last < UINT64_MAX) {
+        status = look_at(head, owner, upper.last + 1, &upper);
+        if (upper.below.length > 0 && upper.below.base > address) {
+            upper.above = upper.below;
+        }
+    }
+    if (status != ORIEL_TABLE_OK) {
+        return status;
+    }
+
+    const oriel_region_t *below = &lower.below, *above = &upper.above;
+    if (below->length == 0 && above->length == 0) {
+        return ORIEL_TABLE_ABSENT;
+    }
+    bool above_is_nearer =
+        below->length == 0
+        || (above->length > 0 && distance(above, address) < distance(below, address));
+    *found = above_is_nearer ? *above : *below;
+    return ORIEL_TABLE_OK;
+}
