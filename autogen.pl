@@ -52,5 +52,5 @@ write_source_list();
 if (is_stale('configure', 'configure.ac', glob 'config/*.m4') || !-d 'config/build-aux') {
     run(qw(autoreconf --install --force));
 } elsif (is_stale('Makefile.in', 'Makefile.am', files_under(qr/\.am$/, qw(config examples ompi opal test)))) {
-    run('automake');
+    run(qw(automake --add-missing --copy));
 }
