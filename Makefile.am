@@ -3,7 +3,8 @@
 
 # Autoconf's PACKAGE_* macros would clash with the host's.
 DEFS = -D_GNU_SOURCE -DORIEL_VERSION='"$(PACKAGE_VERSION)"'
-AM_CPPFLAGS = -I$(top_srcdir) $(HOST_CPPFLAGS)
+AM_CPPFLAGS = -I$(top_srcdir) $(HOST_CPPFLAGS) \
+    -idirafter $(top_srcdir)/opal/mca/common/oriel/host/unshipped
 
 # test/run sets WERROR=-Werror.
 warnings = -Wall -Wextra -Wmissing-prototypes -Wstrict-prototypes -Wshadow $(WERROR)
