@@ -1,0 +1,212 @@
+/* A hash table spread over all ranks, on a dynamic window. Plain MPI-3.
+ *
+ *   hash_table [ENTRIES_PER_RANK]
+ *
+ * Each rank holds a share of the buckets. To insert, a rank allocates an entry in its own memory,
+ * attaches it to the window, and swaps it in at the head of its bucket's chain, wherever that is.
+ * To look up, it follows the chain from rank to rank.
+ */
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+/* A rank and an address in one word, so that one atomic swap replaces both. */
+typedef uint64_t link_t;
+enum { END_OF_CHAIN = 0, ADDRESS_BITS = 48 };
+
+typedef struct {
+    uint64_t key, value;
+    link_t next;
+} entry_t;
+
+typedef struct {
+    MPI_Win window;
+    int rank, ranks;
+    long buckets_per_rank;
+    link_t *buckets;            /* this rank's share */
+    MPI_Aint *bucket_addresses; /* where each rank's share is */
+    entry_t **entries;          /* those that this rank inserted */
+    long entry_count;
+} table_t;
+
+static void expect(bool holds, const char *problem)
+{
+    if (!holds) {
+        fprintf(stderr, "hash_table: %s\n", problem);
+        MPI_Abort(MPI_COMM_WORLD, 1);
+    }
+}
+
+static void *allocate(size_t bytes)
+{
+    void *memory;
+    MPI_Alloc_mem((MPI_Aint) bytes, MPI_INFO_NULL, &memory);
+    return memory;
+}
+
+static link_t link_to(int rank, MPI_Aint address)
+{
+    return (link_t) rank << ADDRESS_BITS | (link_t) address;
+}
+
+static int rank_of(link_t link)
+{
+    return (int) (link >> ADDRESS_BITS);
+}
+
+static MPI_Aint address_of(link_t link)
+{
+    return (MPI_Aint) (link & ((UINT64_C(1) << ADDRESS_BITS) - 1));
+}
+
+static link_t bucket_of(const table_t *table, uint64_t key)
+{
+    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15) >> 20;
+    int owner = (int) (hash % table->ranks);
+    uint64_t index = hash / table->ranks % table->buckets_per_rank;
+    return link_to(owner, table->bucket_addresses[owner] + (MPI_Aint) (index * sizeof(link_t)));
+}
+
+static void table_open(table_t *table, long entries_per_rank)
+{
+    *table = (table_t){.buckets_per_rank = entries_per_rank};
+    MPI_Comm_rank(MPI_COMM_WORLD, &table->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &table->ranks);
+    table->entries = allocate(entries_per_rank * sizeof(entry_t *));
+    table->bucket_addresses = allocate(table->ranks * sizeof(MPI_Aint));
+    table->buckets = allocate(table->buckets_per_rank * sizeof(link_t));
+    for (long i = 0; i < table->buckets_per_rank; i++) {
+        table->buckets[i] = END_OF_CHAIN;
+    }
+
+    MPI_Aint address;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &table->window);
+    MPI_Win_attach(table->window, table->buckets, table->buckets_per_rank * sizeof(link_t));
+    MPI_Get_address(table->buckets, &address);
+    MPI_Allgather(&address, 1, MPI_AINT, table->bucket_addresses, 1, MPI_AINT, MPI_COMM_WORLD);
+    MPI_Win_lock_all(0, table->window);
+}
+
+static void table_close(table_t *table)
+{
+    MPI_Win_unlock_all(table->window);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (long i = 0; i < table->entry_count; i++) {
+        MPI_Win_detach(table->window, table->entries[i]);
+        MPI_Free_mem(table->entries[i]);
+    }
+    MPI_Win_detach(table->window, table->buckets);
+    MPI_Win_free(&table->window);
+    MPI_Free_mem(table->buckets);
+    MPI_Free_mem(table->bucket_addresses);
+    MPI_Free_mem(table->entries);
+}
+
+static void table_insert(table_t *table, uint64_t key, uint64_t value)
+{
+    MPI_Aint address;
+    entry_t *entry = allocate(sizeof *entry);
+    table->entries[table->entry_count++] = entry;
+    MPI_Win_attach(table->window, entry, sizeof *entry);
+    MPI_Get_address(entry, &address);
+    expect(address >> ADDRESS_BITS == 0, "an address does not fit in a link");
+
+    link_t bucket = bucket_of(table, key), self = link_to(table->rank, address);
+    *entry = (entry_t){.key = key, .value = value};
+    MPI_Fetch_and_op(&self, &entry->next, MPI_UINT64_T, rank_of(bucket), address_of(bucket),
+                     MPI_REPLACE, table->window);
+    MPI_Win_flush(rank_of(bucket), table->window);
+}
+
+/* Collective. A new entry learns its successor only after the swap, so look-ups wait for this. */
+static void table_publish(const table_t *table)
+{
+    MPI_Win_sync(table->window);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+static bool table_find(const table_t *table, uint64_t key, uint64_t *value)
+{
+    link_t bucket = bucket_of(table, key), link;
+    MPI_Get(&link, 1, MPI_UINT64_T, rank_of(bucket), address_of(bucket), 1, MPI_UINT64_T,
+            table->window);
+    MPI_Win_flush(rank_of(bucket), table->window);
+
+    while (link != END_OF_CHAIN) {
+        entry_t entry;
+        MPI_Get(&entry, sizeof entry, MPI_BYTE, rank_of(link), address_of(link), sizeof entry,
+                MPI_BYTE, table->window);
+        MPI_Win_flush(rank_of(link), table->window);
+        if (entry.key == key) {
+            *value = entry.value;
+            return true;
+        }
+        link = entry.next;
+    }
+    return false;
+}
+
+static uint64_t value_for(uint64_t key)
+{
+    return key * key + 1;
+}
+
+static double time_when_all_arrive(void)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    return MPI_Wtime();
+}
+
+static void print_server(MPI_Win window)
+{
+    MPI_Info info;
+    char version[32];
+    int is_oriel;
+    MPI_Win_get_info(window, &info);
+    MPI_Info_get(info, "oriel_version", sizeof version - 1, version, &is_oriel);
+    MPI_Info_free(&info);
+    if (is_oriel) {
+        printf("window served by Oriel %s\n", version);
+    } else {
+        printf("window served by the MPI library's own code\n");
+    }
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Init(&argc, &argv);
+    long per_rank = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
+    expect(per_rank > 0, "usage: hash_table [ENTRIES_PER_RANK]");
+    table_t table;
+    table_open(&table, per_rank);
+    uint64_t keys = (uint64_t) per_rank * table.ranks;
+
+    double start = time_when_all_arrive();
+    for (uint64_t key = table.rank; key < keys; key += table.ranks) {
+        table_insert(&table, key, value_for(key));
+    }
+    table_publish(&table);
+    double inserted = MPI_Wtime();
+
+    /* Each rank looks for its neighbour's keys, and for as many that nobody inserted. */
+    for (uint64_t key = (table.rank + 1) % table.ranks; key < keys; key += table.ranks) {
+        uint64_t value = 0;
+        expect(table_find(&table, key, &value), "an inserted key is missing");
+        expect(value == value_for(key), "a key has the wrong value");
+        expect(!table_find(&table, keys + key, &value), "found a key that nobody inserted");
+    }
+    double searched = time_when_all_arrive();
+
+    if (table.rank == 0) {
+        print_server(table.window);
+        printf("%d ranks, %ld attached entries each, every look-up correct\n", table.ranks,
+               per_rank);
+        printf("insert  %10.3f us\n", 1e6 * (inserted - start) / per_rank);
+        printf("look up %10.3f us\n", 1e6 * (searched - inserted) / (2 * per_rank));
+    }
+    table_close(&table);
+    MPI_Finalize();
+    return 0;
+}
