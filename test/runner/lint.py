@@ -24,7 +24,7 @@ def is_script(path: Path, interpreter: bytes) -> bool:
 def lint_tests() -> Iterator[Test]:
     files = source_files()
     c_files = [str(path) for path in files if path.suffix in (".c", ".h")]
-    shell = [str(path) for path in files if path.suffix == ".sh" or is_script(path, b"(ba)?sh")]
+    shell = [str(path) for path in files if is_script(path, b"(ba)?sh")]
     python = [str(path) for path in files if path.suffix == ".py" or is_script(path, b"python3")]
 
     yield Test("lint/clang-format", ["clang-format", "--dry-run", "--Werror", *c_files])

@@ -1,0 +1,47 @@
+#!/usr/bin/env bash
+# Sourced by the tool tests, which test/run starts in the source tree with a TMPDIR of their own.
+# shellcheck disable=SC2034 # the variables are for the tests
+set -euo pipefail
+
+root=$PWD
+build=$ORIEL_BUILD_DIR
+scratch=$(readlink -f "$TMPDIR")
+orielrun=$build/bin/orielrun
+served_by=$build/test/tools/served_by
+# shellcheck source=config/host.env.in
+source "$build/host.env"
+
+unset OMPI_MCA_mca_base_component_path OMPI_MCA_osc
+export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1
+export OMPI_MCA_hwloc_base_binding_policy=none
+
+fail() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+# succeeds COMMAND..., fails COMMAND...: both leave all that it printed in `output`.
+succeeds() {
+    output=$("$@" 2>&1) || fail "failed: $*" "$output"
+}
+
+fails() {
+    ! output=$("$@" 2>&1) || fail "should have failed: $*" "$output"
+}
+
+output_is() {
+    [[ $output == "$1" ]] || fail "expected:" "$1" "but got:" "$output"
+}
+
+output_has() {
+    [[ $output == *"$1"* ]] || fail "expected '$1' in:" "$output"
+}
+
+output_lacks() {
+    [[ $output != *"$1"* ]] || fail "did not expect '$1' in:" "$output"
+}
+
+# What two ranks of served_by print under Oriel.
+output_is_from_oriel() {
+    output_is $'served by Oriel\nserved by Oriel'
+}

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# The README's example prints both results.
+# needs: all examples/hash_table
+source test/tools/common.bash
+
+succeeds examples/run 1000
+output_has $'Oriel:\n    window served by Oriel'
+output_has '2 ranks, 1000 attached entries each, every look-up correct'
+output_has "Open MPI $OMPI_VERSION's own osc/rdma:"$'\n    '
+
+# Failure of the stock component is reported; failure of Oriel is an error. The wrapper around each
+# rank fails where the component path is set, or where it is not.
+fail_where() {
+    printf '#!/bin/sh\n[ %s "$%s" ] && exit 3\nexec "$@"\n' "$1" OMPI_MCA_mca_base_component_path \
+        >"$scratch/wrapper"
+    chmod +x "$scratch/wrapper"
+}
+export OMPI_MCA_orte_fork_agent=$scratch/wrapper
+
+fail_where -z
+succeeds examples/run 10
+output_has 'failed with exit status 3'
+
+fail_where -n
+fails examples/run 10
+output_has failed
