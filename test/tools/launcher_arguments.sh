@@ -5,7 +5,7 @@ source test/tools/common.bash
 
 # shellcheck disable=SC2016 # these are meant to stay text
 words=('two words' '' '*' '$(false)' "it's" '"' $'a\nb' --env --help --version --progress-thread
-    --mca mca_base_component_path /absent)
+    --mca mca_base_component_path SYSTEM_DEFAULT)
 succeeds "$orielrun" -n 1 printf '<%s>' "${words[@]}"
 output_is "$(printf '<%s>' "${words[@]}")"
 
