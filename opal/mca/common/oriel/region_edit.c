@@ -45,6 +45,10 @@ void oriel_node_clear(oriel_node_t *node)
     oriel_node_begin(node);
     ORIEL_NODE_STORE(node->is_leaf, true);
     ORIEL_NODE_STORE(node->rows, 0);
+    /* It may become a branch, which has the more keys. */
+    for (size_t row = 0; row < ORIEL_BRANCH_ROWS; row++) {
+        ORIEL_NODE_STORE(node->cells[row], ORIEL_NO_KEY);
+    }
     cover_nothing(node);
     oriel_node_end(node);
 }
@@ -91,13 +95,14 @@ static void move_rows(oriel_node_t *left, oriel_node_t *right, uint32_t target)
         for (uint32_t row = target; row < rows; row++) {
             oriel_node_copy_row(right, row - target, left, row, capacity);
         }
+        oriel_node_truncate(left, target);
     } else {
         for (uint32_t row = rows; row < target; row++) {
             oriel_node_copy_row(left, row, right, row - rows, capacity);
         }
         oriel_node_drop_rows(right, 0, target - rows, capacity);
+        ORIEL_NODE_STORE(left->rows, target);
     }
-    ORIEL_NODE_STORE(left->rows, target);
 }
 
 /* Let siblings that reach up to `last` meet at the first key of `right`, and return that key. */

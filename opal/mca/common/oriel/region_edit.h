@@ -39,6 +39,15 @@ static inline void oriel_node_copy_row(oriel_node_t *to, size_t to_row, const or
     }
 }
 
+/** Keep only the first `rows`, inside a change. */
+static inline void oriel_node_truncate(oriel_node_t *node, uint32_t rows)
+{
+    for (size_t row = ORIEL_NODE_LOAD(node->rows); row-- > rows;) {
+        ORIEL_NODE_STORE(node->cells[row], ORIEL_NO_KEY);
+    }
+    ORIEL_NODE_STORE(node->rows, rows);
+}
+
 /** Make room for `count` rows at `row`, inside a change. */
 static inline void oriel_node_open_rows(oriel_node_t *node, uint32_t row, uint32_t count,
                                         uint32_t capacity)
@@ -58,7 +67,7 @@ static inline void oriel_node_drop_rows(oriel_node_t *node, uint32_t row, uint32
     for (size_t to = row; to < rows; to++) {
         oriel_node_copy_row(node, to, node, to + count, capacity);
     }
-    ORIEL_NODE_STORE(node->rows, rows);
+    oriel_node_truncate(node, rows);
 }
 
 /* The rest are whole changes. */

@@ -40,7 +40,8 @@ static inline reading_t read_node(const oriel_node_t *node, uint64_t address, vi
         reading = read_leaf(node, address, view);
     } else {
         uint32_t rows = rows_up_to(node, ORIEL_BRANCH_ROWS);
-        *child = oriel_branch_child(node, oriel_node_search(node, rows, address));
+        *child =
+            oriel_branch_child(node, oriel_node_search(node, rows, ORIEL_BRANCH_ROWS, address));
     }
     bool is_intact =
         version % 2 == 0 && atomic_load_explicit(&node->version, memory_order_relaxed) == version;
@@ -94,10 +95,13 @@ static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t
     }
 }
 
-oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_peer_t *owner,
-                                      uint64_t address, oriel_region_t *found)
+/* Flattened, it keeps the view in registers. */
+__attribute__((flatten)) oriel_table_status_t oriel_table_find(const oriel_table_head_t *head,
+                                                               oriel_peer_t *owner,
+                                                               uint64_t address,
+                                                               oriel_region_t *found)
 {
-    view_t view;
+    view_t view = {0};
     oriel_table_status_t status = look_at(head, owner, address, &view);
     if (status != ORIEL_TABLE_OK) {
         return status;

@@ -21,7 +21,7 @@
 
 /* `cells` is a matrix with a row per entry, sorted by key, and stored column by column so that a
  * search reads few cache lines. A branch's key is the lowest address that its child covers; that
- * of row 0 is not kept up to date, and no search reads it. */
+ * of row 0 is not kept up to date, and no search reads it. Unused rows have ORIEL_NO_KEY. */
 enum {
     ORIEL_NODE_CELLS = 60,
     ORIEL_LEAF_ROWS = 20,
@@ -29,9 +29,11 @@ enum {
     ORIEL_LEAF_TAGS = 2 * ORIEL_LEAF_ROWS, /* attach count above descriptor, 32 bits each */
     ORIEL_BRANCH_ROWS = 30,
     ORIEL_BRANCH_CHILDREN = ORIEL_BRANCH_ROWS,
+    ORIEL_SEARCH_GROUP = 5,     /* divides both numbers of rows */
     ORIEL_TABLE_MAX_DEPTH = 20, /* branches are a third full: this many outgrow any memory */
 };
 
+#define ORIEL_NO_KEY UINT64_MAX
 #define ORIEL_TAG_ONE_ATTACH (UINT64_C(1) << 32)
 
 typedef struct {
@@ -54,21 +56,34 @@ static inline bool oriel_node_covers(const oriel_node_t *node, uint64_t address)
 }
 
 /** The last of `rows` whose key is at most `address`, or else 0. Stays below `rows`, or at 0, even
- *  if the keys are torn. */
-static inline uint32_t oriel_node_search(const oriel_node_t *node, uint32_t rows, uint64_t address)
+ *  if the keys are torn. `capacity` is the node's, and a constant.
+ *
+ *  It finds the group and then the row. The loads of each step are independent, so this waits for
+ *  memory twice where a binary search waits five times. */
+static inline uint32_t oriel_node_search(const oriel_node_t *node, uint32_t rows, uint32_t capacity,
+                                         uint64_t address)
 {
-    uint32_t row = 0;
-    for (; rows > 1; rows -= rows / 2) {
-        uint32_t middle = row + rows / 2;
-        row = ORIEL_NODE_LOAD(node->cells[middle]) <= address ? middle : row;
+    size_t group = 0;
+#pragma GCC unroll 8
+    for (size_t row = ORIEL_SEARCH_GROUP; row < capacity; row += ORIEL_SEARCH_GROUP) {
+        group += ORIEL_NODE_LOAD(node->cells[row]) <= address;
     }
-    return row;
+    size_t found = group * ORIEL_SEARCH_GROUP;
+    const _Atomic uint64_t *keys = &node->cells[found];
+#pragma GCC unroll 8
+    for (size_t row = 1; row < ORIEL_SEARCH_GROUP; row++) {
+        found += ORIEL_NODE_LOAD(keys[row]) <= address;
+    }
+    if (__builtin_expect(found >= rows, false)) {
+        return rows > 0 ? rows - 1 : 0;
+    }
+    return (uint32_t) found;
 }
 
 /** How many of a leaf's `rows` start at or below `address`. */
 static inline uint32_t oriel_leaf_rank(const oriel_node_t *leaf, uint32_t rows, uint64_t address)
 {
-    uint32_t row = oriel_node_search(leaf, rows, address);
+    uint32_t row = oriel_node_search(leaf, rows, ORIEL_LEAF_ROWS, address);
     return row + (rows > 0 && ORIEL_NODE_LOAD(leaf->cells[row]) <= address);
 }
 

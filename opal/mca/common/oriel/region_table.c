@@ -124,7 +124,8 @@ static oriel_node_t *descend(const oriel_table_t *table, uint64_t address, path_
     int depth = 0;
     for (; !ORIEL_NODE_LOAD(node->is_leaf); depth++) {
         path->nodes[depth] = node;
-        path->rows[depth] = oriel_node_search(node, ORIEL_NODE_LOAD(node->rows), address);
+        path->rows[depth] =
+            oriel_node_search(node, ORIEL_NODE_LOAD(node->rows), ORIEL_BRANCH_ROWS, address);
         node = node_at(table, oriel_branch_child(node, path->rows[depth]));
         oriel_node_prefetch(node);
     }
@@ -318,7 +319,7 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base)
     }
     oriel_node_t *leaf = leaf_for(table, base);
     uint32_t rows = ORIEL_NODE_LOAD(leaf->rows);
-    uint32_t row = oriel_node_search(leaf, rows, base);
+    uint32_t row = oriel_node_search(leaf, rows, ORIEL_LEAF_ROWS, base);
     if (rows == 0 || ORIEL_NODE_LOAD(leaf->cells[row]) != base) {
         return ORIEL_TABLE_ABSENT;
     }
