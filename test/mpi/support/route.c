@@ -1,0 +1,72 @@
+#include "route.h"
+
+#include "check.h"
+
+static MPI_T_pvar_session session;
+static MPI_T_pvar_handle handles[COUNTERS];
+
+enum route route(void)
+{
+    static const struct {
+        const char *name;
+        enum route route;
+    } known[] = {
+        {"direct", ROUTE_DIRECT},     {"mailbox", ROUTE_MAILBOX}, {"nocma", ROUTE_NOCMA},
+        {"message", ROUTE_MESSAGE},   {"hosts", ROUTE_HOSTS},     {"hosts-ucx", ROUTE_HOSTS},
+        {"hosts-links", ROUTE_HOSTS},
+    };
+    const char *name = getenv("ORIEL_TEST_ROUTE");
+    if (!WITH_ORIEL || !name) {
+        return ROUTE_UNKNOWN;
+    }
+    for (int i = 0; i < LENGTH(known); i++) {
+        if (strcmp(name, known[i].name) == 0) {
+            return known[i].route;
+        }
+    }
+    fail("ORIEL_TEST_ROUTE=%s is not a route", name);
+}
+
+bool route_is_node(void)
+{
+    return route() == ROUTE_DIRECT || route() == ROUTE_MAILBOX || route() == ROUTE_NOCMA;
+}
+
+void counters_open(void)
+{
+    static const char *const names[COUNTERS] = {"osc_rdma_mailbox_batches", "osc_rdma_claim_backs",
+                                                "osc_rdma_messages_sent",
+                                                "osc_rdma_datatypes_sent"};
+    /* Open MPI 4.1 applies this thread level to the whole library, so keep the present one. */
+    int level;
+    MPI_Query_thread(&level);
+    EXPECT(MPI_T_init_thread(level, &level), MPI_SUCCESS);
+    EXPECT(MPI_T_pvar_session_create(&session), MPI_SUCCESS);
+    for (int i = 0; i < COUNTERS; i++) {
+        int index;
+        int count;
+        if (MPI_T_pvar_get_index(names[i], MPI_T_PVAR_CLASS_COUNTER, &index) != MPI_SUCCESS) {
+            fail("there is no counter named %s", names[i]);
+        }
+        EXPECT(MPI_T_pvar_handle_alloc(session, index, NULL, &handles[i], &count), MPI_SUCCESS);
+        EXPECT(count, 1);
+    }
+    /* Passes over the counters that always run. */
+    MPI_T_pvar_start(session, MPI_T_PVAR_ALL_HANDLES);
+}
+
+long counter_read(enum counter counter)
+{
+    unsigned long value;
+    EXPECT(MPI_T_pvar_read(session, handles[counter], &value), MPI_SUCCESS);
+    return (long) value;
+}
+
+void counters_close(void)
+{
+    for (int i = 0; i < COUNTERS; i++) {
+        MPI_T_pvar_handle_free(session, &handles[i]);
+    }
+    MPI_T_pvar_session_free(&session);
+    MPI_T_finalize();
+}

@@ -1,0 +1,27 @@
+/* The route under test, and Oriel's counters that show whether it was taken. */
+#ifndef ORIEL_TEST_ROUTE_H
+#define ORIEL_TEST_ROUTE_H
+
+#include <stdbool.h>
+
+/* -DWITHOUT_ORIEL drops what only Oriel can answer, to try a test on another MPI library. */
+#ifdef WITHOUT_ORIEL
+#define WITH_ORIEL false
+#else
+#define WITH_ORIEL true
+#endif
+
+/* Without ORIEL_TEST_ROUTE the route is unknown, and nothing is expected of it. */
+enum route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_MAILBOX, ROUTE_NOCMA, ROUTE_MESSAGE, ROUTE_HOSTS };
+enum counter { MAILBOX_BATCHES, CLAIM_BACKS, MESSAGES_SENT, DATATYPES_SENT, COUNTERS };
+
+enum route route(void);
+/* Whether every peer is reached by the node link. */
+bool route_is_node(void);
+
+/* The shim opens and closes them, when the route is known. They count from the opening. */
+void counters_open(void);
+long counter_read(enum counter counter);
+void counters_close(void);
+
+#endif
