@@ -74,7 +74,8 @@ static void run_parts(void)
         memset(local, 0, sizeof local);
         settle(win);
         for (int i = 0; i < N; i++) {
-            EXPECT(exposed[i], i < N / 2 ? i / 2 * 4 + i % 2 + 1 : initial(rank, i));
+            int sent = i / 2 * 4 + i % 2 + 1;
+            EXPECT(exposed[i], i < N / 2 ? sent : initial(rank, i));
         }
     }
     settle(win);

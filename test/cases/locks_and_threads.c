@@ -48,7 +48,6 @@ int main(int argc, char **argv)
             MPI_Barrier(MPI_COMM_WORLD);
             if (holder) {
                 for (double until = MPI_Wtime() + 0.01; MPI_Wtime() < until;) {
-                    continue;
                 }
                 MPI_Put(&round, 1, WORD, 0, HANDED, 1, WORD, win);
                 MPI_Win_unlock(0, win);

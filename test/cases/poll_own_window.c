@@ -30,7 +30,7 @@ static void signal_rank_zero(int64_t *words, int (*flush)(int, MPI_Win))
             payload[i] = rank * PAYLOAD + i;
         }
         for (double until = MPI_Wtime() + 0.05; MPI_Wtime() < until;) {
-            continue; /* rank 0 is polling by then */
+            /* rank 0 is polling by then */
         }
         MPI_Put(payload, PAYLOAD, WORD, 0, base + rank * sizeof payload, PAYLOAD, WORD, win);
         MPI_Win_flush(0, win);

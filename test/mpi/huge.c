@@ -13,9 +13,9 @@ static int64_t value_at(int64_t i)
 static void expect_multiple(const int64_t *words, int factor)
 {
     for (int i = 0; i < WORDS; i++) {
-        if (words[i] != factor * value_at(i)) {
-            fail("word %d is %lld, expected %lld", i, (long long) words[i],
-                 (long long) (factor * value_at(i)));
+        int64_t want = factor * value_at(i);
+        if (words[i] != want) {
+            fail("word %d is %lld, expected %lld", i, (long long) words[i], (long long) want);
         }
     }
 }

@@ -262,7 +262,9 @@ struct layout layout_holding(int elements, int element_size, uint64_t *random)
     case 3:
         return layout_times(elements, layout_resized(0, -(MPI_Aint) element_size, element));
     case 4:
-        return shuffled(elements, element, random);
+        /* Open MPI takes quadratic time to build a long indexed type. */
+        return elements <= 6000 ? shuffled(elements, element, random)
+                                : layout_contiguous(elements, element);
     default:
         return layout_times(elements, element);
     }
