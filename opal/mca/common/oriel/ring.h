@@ -1,4 +1,5 @@
-/* Ring: requests from one process, each carried out once and in order by whichever of two claims it.
+/* Ring: requests from one process, each carried out once and in order by whichever of two claims
+ * it.
  *
  * The producer numbers its requests from 0 and reuses a slot only after it has seen the reply.
  * `turn` is 2n while request n is next, and 2n + 1 while it is claimed; only a compare-and-swap

@@ -6,7 +6,7 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
-enum { ORIEL_SPINS_BEFORE_YIELD = 64 };
+enum { ORIEL_SPINS_BEFORE_YIELD = 256 };
 
 static inline void oriel_spin_pause(void)
 {
@@ -33,13 +33,25 @@ typedef struct {
     atomic_bool held;
 } oriel_spin_lock_t;
 
-static inline void oriel_spin_lock(oriel_spin_lock_t *lock)
+static inline bool oriel_spin_trylock(oriel_spin_lock_t *lock)
+{
+    return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+}
+
+/* Out of line, so that the callers' fast paths save no registers for it. */
+__attribute__((noinline, cold, unused)) static void
+oriel_spin_lock_contended(oriel_spin_lock_t *lock)
 {
     unsigned attempts = 0;
-    while (atomic_exchange_explicit(&lock->held, true, memory_order_acquire)) {
-        while (atomic_load_explicit(&lock->held, memory_order_relaxed)) {
-            oriel_spin_back_off(attempts++);
-        }
+    while (atomic_load_explicit(&lock->held, memory_order_relaxed) || !oriel_spin_trylock(lock)) {
+        oriel_spin_back_off(attempts++);
+    }
+}
+
+static inline void oriel_spin_lock(oriel_spin_lock_t *lock)
+{
+    if (!oriel_spin_trylock(lock)) {
+        oriel_spin_lock_contended(lock);
     }
 }
 

@@ -1,0 +1,90 @@
+/* MPI_Win_attach and MPI_Win_detach. Both are local: peers read the table themselves. */
+#include <inttypes.h>
+
+#include "ompi/mca/osc/rdma/api/calls.h"
+#include "opal/mca/common/oriel/heap.h"
+
+static int fail_flavor(ompi_win_t *win, const char *call)
+{
+    return oriel_fail(win, MPI_ERR_RMA_FLAVOR, "%s needs a window made by MPI_Win_create_dynamic.",
+                      call);
+}
+
+static oriel_table_t *table_of_empty_regions(oriel_module_t *module)
+{
+    if (module->empty_head == NULL) {
+        module->empty_head =
+            oriel_heap_alloc(&oriel_control_arena, sizeof *module->empty_head, ORIEL_CACHE_LINE);
+    }
+    if (module->empty_head != NULL && module->empty_table == NULL) {
+        memset(module->empty_head, 0, sizeof *module->empty_head);
+        module->empty_table = oriel_table_create(module->empty_head);
+    }
+    return module->empty_table;
+}
+
+static int attach(oriel_module_t *module, void *base, size_t size)
+{
+    ompi_win_t *win = module->window.win;
+    oriel_region_t region = {.base = oriel_address(base), .length = size != 0 ? size : 1};
+    oriel_region_t clash;
+    if (!module->window.dynamic) {
+        return fail_flavor(win, "MPI_Win_attach");
+    }
+    if (size > PTRDIFF_MAX) {
+        return oriel_fail(win, MPI_ERR_SIZE, "The size to attach, %td, is negative.",
+                          (ptrdiff_t) size);
+    }
+    if (region.base + region.length < region.base) {
+        return oriel_fail(win, MPI_ERR_RMA_ATTACH,
+                          "%zu bytes at %p run past the end of the address space.", size, base);
+    }
+    region.descriptor = oriel_ref_segment(oriel_segment_ref(base, region.length));
+    oriel_table_t *table = size != 0 ? module->table : table_of_empty_regions(module);
+    switch (table != NULL ? oriel_table_insert(table, &region, &clash) : ORIEL_TABLE_NO_MEMORY) {
+    case ORIEL_TABLE_OK:
+        return MPI_SUCCESS;
+    case ORIEL_TABLE_OVERLAP:
+        return oriel_fail(win, MPI_ERR_RMA_ATTACH,
+                          "The range [0x%" PRIx64 ", 0x%" PRIx64
+                          ") overlaps the attached region [0x%" PRIx64 ", 0x%" PRIx64 ").",
+                          region.base, region.base + region.length, clash.base,
+                          clash.base + clash.length);
+    default:
+        return oriel_fail(
+            win, MPI_ERR_RMA_ATTACH,
+            "The region table has no room for %zu bytes at %p: memory has run out, or "
+            "this very range has been attached too many times over.",
+            size, base);
+    }
+}
+
+int oriel_attach(ompi_win_t *win, void *base, size_t size)
+{
+    oriel_enter();
+    int error = attach(oriel_module_of(win), base, size);
+    oriel_leave();
+    return error;
+}
+
+static int detach(oriel_module_t *module, const void *base)
+{
+    if (!module->window.dynamic) {
+        return fail_flavor(module->window.win, "MPI_Win_detach");
+    }
+    /* Of an empty and a real region at one base, the empty one goes first: that cuts nobody off. */
+    if ((module->empty_table != NULL
+         && oriel_table_remove(module->empty_table, oriel_address(base)) == ORIEL_TABLE_OK)
+        || oriel_table_remove(module->table, oriel_address(base)) == ORIEL_TABLE_OK) {
+        return MPI_SUCCESS;
+    }
+    return oriel_fail(module->window.win, MPI_ERR_BASE, "No attached region starts at %p.", base);
+}
+
+int oriel_detach(ompi_win_t *win, const void *base)
+{
+    oriel_enter();
+    int error = detach(oriel_module_of(win), base);
+    oriel_leave();
+    return error;
+}

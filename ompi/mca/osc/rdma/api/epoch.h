@@ -1,0 +1,44 @@
+/* Access epochs: which targets may be reached now. Callers hold the process lock. */
+#ifndef ORIEL_EPOCH_H
+#define ORIEL_EPOCH_H
+
+#include "ompi/mca/osc/rdma/api/module.h"
+
+/** Values of a target's standing.lock. */
+enum {
+    ORIEL_UNLOCKED,
+    ORIEL_LOCK_PENDING,
+    ORIEL_LOCK_UNCHECKED,
+    ORIEL_LOCK_SHARED,
+    ORIEL_LOCK_EXCLUSIVE
+};
+
+/** The target for `rank` if it has been admitted in this epoch, or else NULL. */
+ORIEL_INLINE oriel_target_t *oriel_admitted(const oriel_module_t *module, int rank)
+{
+    oriel_target_t *target = oriel_window_known(&module->window, rank);
+    return target != NULL && target->standing.admitted == module->epoch ? target : NULL;
+}
+
+/** Admit `rank`, waiting for its post or its share of MPI_Win_lock_all, or report why not. */
+int oriel_admit(oriel_module_t *module, int rank, oriel_target_t **target);
+
+/** End every admission. */
+ORIEL_INLINE void oriel_change_access(oriel_module_t *module, oriel_access_t access)
+{
+    module->epoch++;
+    module->access = access;
+}
+
+ORIEL_INLINE bool oriel_access_is_open(const oriel_module_t *module)
+{
+    return module->access > ORIEL_ACCESS_AFTER_FENCE;
+}
+
+/** MPI_ERR_RMA_SYNC: `call` does not go with the epoch that is open, or with there being none. */
+int oriel_fail_epoch(const oriel_module_t *module, const char *call) __attribute__((cold));
+
+/** Wait until the target has sent as many such signals as are awaited. */
+void oriel_await(const oriel_target_t *target, oriel_signal_t signal);
+
+#endif /* ORIEL_EPOCH_H */

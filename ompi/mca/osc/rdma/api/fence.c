@@ -1,0 +1,73 @@
+/* MPI_Win_fence, and the barrier that it shares with MPI_Win_free.
+ *
+ * It is a dissemination barrier over the links' signals: in each round a rank signals the rank
+ * `distance` ahead and hears from the one as far behind. Every round has another source, so one
+ * count per source is enough.
+ */
+#include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/epoch.h"
+
+static int rank_at(const oriel_window_t *window, int64_t distance)
+{
+    int64_t rank = window->rank + distance;
+    return (int) (rank < 0               ? rank + window->size
+                  : rank >= window->size ? rank - window->size
+                                         : rank);
+}
+
+int oriel_barrier_prepare(oriel_module_t *module)
+{
+    oriel_window_t *window = &module->window;
+    oriel_target_t *target = NULL;
+    int error = MPI_SUCCESS;
+    for (int64_t distance = 1; distance < window->size && error == MPI_SUCCESS; distance *= 2) {
+        error = oriel_window_target(window, rank_at(window, distance), &target);
+        if (error == MPI_SUCCESS) {
+            error = oriel_window_target(window, rank_at(window, -distance), &target);
+        }
+    }
+    return error;
+}
+
+/* A signal vouches for all of its sender's operations, but follows only those to the same rank.
+ * So the first one can ride on them, once those to all other ranks are complete. */
+static void drain_all_but(oriel_window_t *window, const oriel_target_t *spared)
+{
+    for (oriel_target_t *target = window->busy; target != NULL; target = target->next_busy) {
+        if (target != spared && target->completed != target->issued) {
+            oriel_window_drain(window, ORIEL_AT_TARGET);
+            return;
+        }
+    }
+}
+
+void oriel_barrier(oriel_module_t *module)
+{
+    oriel_window_t *window = &module->window;
+    module->barriers++;
+    for (int64_t distance = 1; distance < window->size; distance *= 2) {
+        oriel_target_t *ahead = oriel_window_known(window, rank_at(window, distance));
+        oriel_target_t *behind = oriel_window_known(window, rank_at(window, -distance));
+        drain_all_but(window, ahead);
+        oriel_target_signal(ahead, ORIEL_SIGNAL_BARRIER);
+        behind->standing.awaited[ORIEL_SIGNAL_BARRIER] = module->barriers;
+        oriel_await(behind, ORIEL_SIGNAL_BARRIER);
+    }
+    if (window->busy != NULL) {
+        oriel_window_drain(window, ORIEL_AT_TARGET);
+    }
+}
+
+/* Whatever the assertions, no rank may touch a target that has not reached this fence. */
+int oriel_fence(int assertion, ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    if (module->access > ORIEL_ACCESS_FENCE || module->exposed) {
+        return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_fence"));
+    }
+    oriel_barrier(module);
+    oriel_change_access(module, assertion & MPI_MODE_NOSUCCEED ? ORIEL_ACCESS_NONE
+                                                               : ORIEL_ACCESS_AFTER_FENCE);
+    return oriel_finish_sync(module, MPI_SUCCESS);
+}

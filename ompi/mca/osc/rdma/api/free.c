@@ -1,0 +1,68 @@
+/* Freeing a window. */
+#include <stdlib.h>
+
+#include "ompi/errhandler/errhandler.h"
+#include "ompi/runtime/mpiruntime.h"
+
+#include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/epoch.h"
+#include "opal/mca/common/oriel/heap.h"
+
+void oriel_module_destroy(oriel_module_t *module)
+{
+    oriel_partners_clear(&module->started);
+    oriel_partners_clear(&module->posted);
+    oriel_window_close(&module->window);
+    oriel_table_destroy(module->table);
+    oriel_table_destroy(module->empty_table);
+    oriel_heap_free(&oriel_control_arena, module->empty_head);
+    oriel_heap_free(&oriel_control_arena, module->control);
+    oriel_heap_free(&oriel_pool, module->pool_memory);
+    free(module->heap_memory);
+    free(module);
+}
+
+/* Even when the free fails, the host drops the window's info and its Fortran handle, and then calls
+ * its error handler. This stand-in handler puts things back before the real one runs. */
+static void restore_window(MPI_Win *handle, int *error, ...)
+{
+    ompi_win_t *win = *handle;
+    oriel_module_t *module = oriel_module_of(win);
+    win->w_f_to_c_index = module->refused_free.fortran_handle;
+    win->error_handler = module->refused_free.handler;
+    ompi_errhandler_invoke(win->error_handler, win, win->errhandler_type, *error, "MPI_Win_free");
+}
+
+static void keep_window_whole(ompi_win_t *win)
+{
+    static ompi_errhandler_t stand_in = {.eh_lang = OMPI_ERRHANDLER_LANG_C,
+                                         .eh_win_fn = restore_window};
+    oriel_module_t *module = oriel_module_of(win);
+    module->refused_free.fortran_handle = win->w_f_to_c_index;
+    module->refused_free.handler = win->error_handler;
+    win->w_f_to_c_index = -1;
+    win->error_handler = &stand_in;
+    OBJ_RETAIN(win->super.s_info);
+}
+
+int oriel_free(ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    int error = MPI_SUCCESS;
+    oriel_enter();
+    if (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT) {
+        /* Left open by the program. All ranks are past the host's last barrier, and serve nobody.
+         */
+        oriel_progress_stop();
+    } else if (oriel_access_is_open(module) || module->exposed) {
+        error = oriel_fail_epoch(module, "MPI_Win_free");
+        keep_window_whole(win);
+    } else {
+        oriel_barrier(module);
+    }
+    if (error == MPI_SUCCESS) {
+        oriel_module_destroy(module);
+    }
+    oriel_leave();
+    return error;
+}

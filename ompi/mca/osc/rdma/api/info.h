@@ -1,0 +1,16 @@
+/* A window's info keys. Values are read in any letter case, and spaces around them are ignored. */
+#ifndef ORIEL_INFO_H
+#define ORIEL_INFO_H
+
+#include "ompi/mca/osc/rdma/api/module.h"
+
+bool oriel_info_flag(opal_info_t *info, const char *key, bool otherwise);
+
+/** The alignment that mpi_minimum_memory_alignment asks for, if more than `least`. */
+size_t oriel_info_alignment(opal_info_t *info, size_t least);
+
+/** Give the window the keys that it knows, with their values in effect, and follow their changes.
+ */
+void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous);
+
+#endif /* ORIEL_INFO_H */

@@ -1,0 +1,202 @@
+#include "ompi/mca/osc/rdma/api/issue.h"
+
+#include <inttypes.h>
+
+#include "ompi/mca/osc/rdma/api/epoch.h"
+#include "ompi/mca/osc/rdma/core/datatype.h"
+
+typedef struct {
+    oriel_buffer_t buffer;
+    const ompi_datatype_t *base; /* NULL for a mixture, or if there are no bytes */
+    oriel_predefined_t element;
+} described_t;
+
+static int describe(ompi_win_t *win, const char *role, oriel_data_t data, described_t *described)
+{
+    uint64_t address = oriel_address(data.address);
+    int64_t bytes = 0;
+    *described = (described_t){0};
+    if (data.type == NULL || data.type == MPI_DATATYPE_NULL
+        || !ompi_datatype_is_committed(data.type)) {
+        return oriel_fail(win, MPI_ERR_TYPE, "The %s datatype is null or not committed.", role);
+    }
+    if (data.count < 0 || __builtin_mul_overflow(data.type->super.size, data.count, &bytes)) {
+        return oriel_fail(win, MPI_ERR_COUNT, "The %s count, %d, is negative or overflows.", role,
+                          data.count);
+    }
+    described->element = oriel_predefined_of(data.type);
+    if (described->element.plain_size != 0) {
+        described->base = data.type;
+        described->buffer = oriel_buffer_of(address, (uint64_t) bytes);
+    } else if (data.type->super.size != 0) {
+        const oriel_datatype_t *compiled = oriel_datatype_compiled(data.type);
+        if (compiled == NULL) {
+            return oriel_fail(win, MPI_ERR_TYPE,
+                              "The %s datatype overflows, or is too large for the memory left.",
+                              role);
+        }
+        described->base = compiled->base;
+        described->element = compiled->element;
+        described->buffer = oriel_datatype_buffer(compiled, address, (uint64_t) data.count);
+    }
+    return MPI_SUCCESS;
+}
+
+static int check_fits(ompi_win_t *win, const char *from, uint64_t bytes, const char *to,
+                      uint64_t room)
+{
+    if (bytes <= room) {
+        return MPI_SUCCESS;
+    }
+    return oriel_fail(win, MPI_ERR_TRUNCATE,
+                      "The %s has %" PRIu64 " bytes, but the %s has room for only %" PRIu64 ".",
+                      from, bytes, to, room);
+}
+
+static const char *name_of(const described_t *described)
+{
+    return described->base != NULL ? described->base->name : "a mixture of types";
+}
+
+static int check_reduction(ompi_win_t *win, const oriel_call_t *call, const described_t *target,
+                           const described_t *operand)
+{
+    if (call->operation == ORIEL_OPERATIONS) {
+        return oriel_fail(win, MPI_ERR_OP,
+                          "One-sided calls take only the predefined operations, and "
+                          "MPI_NO_OP only if they fetch.");
+    }
+    if (call->target_type->super.size == 0) {
+        return MPI_SUCCESS;
+    }
+    if (!oriel_predefined_has(target->element, call->operation)) {
+        return call->operation == ORIEL_COMPARE_SWAP
+                   ? oriel_fail(win, MPI_ERR_TYPE, "MPI_Compare_and_swap is not defined on %s.",
+                                name_of(target))
+                   : oriel_fail(win, MPI_ERR_OP, "%s is not defined on %s.", call->op->o_name,
+                                name_of(target));
+    }
+    bool computes = call->operation != ORIEL_REPLACE && operand->buffer.bytes != 0;
+    if ((computes && operand->base != target->base)
+        || operand->buffer.bytes % oriel_elements[target->element.element].size != 0) {
+        return oriel_fail(win, MPI_ERR_TYPE, "The origin is made of %s, but the target of %s.",
+                          name_of(operand), name_of(target));
+    }
+    return MPI_SUCCESS;
+}
+
+/* As with a send and a receive, the side that receives may have more room than is used. */
+static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_t *transfer)
+{
+    described_t target;
+    described_t operand = {0};
+    described_t result = {0};
+    int error = describe(win, "target", (oriel_data_t){NULL, call->target_count, call->target_type},
+                         &target);
+    if (error == MPI_SUCCESS && call->operation != ORIEL_NO_OP) {
+        error = describe(win, "origin", call->operand, &operand);
+    }
+    if (error == MPI_SUCCESS && (call->traits & ORIEL_FETCHES)) {
+        const char *role = call->traits & ORIEL_ATOMIC ? "result" : "origin";
+        error = describe(win, role, call->result, &result);
+        if (error == MPI_SUCCESS) {
+            error = check_fits(win, "target", target.buffer.bytes, role, result.buffer.bytes);
+        }
+    }
+    if (error == MPI_SUCCESS && (call->traits & ORIEL_ATOMIC)) {
+        error = check_reduction(win, call, &target, &operand);
+    }
+    if (error == MPI_SUCCESS && call->operation != ORIEL_COMPARE_SWAP) {
+        error = check_fits(win, "origin", operand.buffer.bytes, "target", target.buffer.bytes);
+    }
+    *transfer = (oriel_transfer_t){
+        .action = {call->traits, call->traits & ORIEL_ATOMIC ? target.element.element : ORIEL_UINT8,
+                   (uint8_t) call->operation},
+        .bytes = call->operation == ORIEL_NO_OP
+                     ? target.buffer.bytes
+                     : oriel_min(operand.buffer.bytes, target.buffer.bytes),
+        .target = target.buffer,
+        .operand = operand.buffer,
+        .result = result.buffer};
+    return error;
+}
+
+static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
+    int error = MPI_SUCCESS;
+    if ((transfer->action.traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes) {
+        /* A short operand: read all elements, then read and update the first ones again. */
+        oriel_transfer_t read = *transfer;
+        read.action.operation = ORIEL_NO_OP;
+        read.bytes = read.target.bytes;
+        read.operand = (oriel_buffer_t){0};
+        error = target->link->transfer(target, &read);
+    }
+    return error == MPI_SUCCESS && transfer->bytes != 0 ? target->link->transfer(target, transfer)
+                                                        : error;
+}
+
+static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *transfer,
+                                  MPI_Request *handle)
+{
+    ompi_win_t *win = target->window->win;
+    oriel_request_t *request = transfer->request = oriel_request_create(win);
+    if (request == NULL) {
+        return oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a request.");
+    }
+    uint64_t completed_before = target->completed;
+    uint64_t borrowed_before = target->borrowed;
+    int error = hand_over(target, transfer);
+    /* A get may join the batch that was borrowed last. */
+    bool borrows =
+        target->borrowed != borrowed_before
+        || ((transfer->action.traits & ORIEL_FETCHES) && borrowed_before > completed_before);
+    if (error != MPI_SUCCESS) {
+        oriel_target_drain(target, ORIEL_LOCALLY);
+        oriel_request_destroy(request);
+        return error;
+    }
+    if (borrows && target->borrowed > target->completed) {
+        oriel_target_notify(target, request);
+    } else {
+        oriel_request_complete(request);
+    }
+    *handle = &request->super;
+    oriel_progress_idle();
+    return MPI_SUCCESS;
+}
+
+static int issue(oriel_module_t *module, const oriel_call_t *call, MPI_Request *request)
+{
+    ompi_win_t *win = module->window.win;
+    oriel_transfer_t transfer;
+    oriel_target_t *target = oriel_admitted(module, call->rank);
+    uint64_t address = 0;
+    if (request != NULL && !oriel_is_passive(module)) {
+        return oriel_fail_epoch(module, "A request-based operation, which needs a lock,");
+    }
+    int error = check_data(win, call, &transfer);
+    if (error == MPI_SUCCESS && target == NULL) {
+        error = oriel_admit(module, call->rank, &target);
+    }
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (!oriel_target_address(target, call->disp, &address) && transfer.target.bytes != 0) {
+        return oriel_fail(win, MPI_ERR_RMA_RANGE,
+                          "The displacement %td, in units of %" PRId64
+                          " bytes, overflows on rank %d.",
+                          call->disp, target->disp_unit, call->rank);
+    }
+    transfer.target.address += address;
+    return request != NULL ? hand_over_with_request(target, &transfer, request)
+                           : hand_over(target, &transfer);
+}
+
+int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
+{
+    oriel_enter();
+    int error = issue(oriel_module_of(win), call, request);
+    oriel_leave();
+    return error;
+}

@@ -1,0 +1,38 @@
+/* The general path of every operation: check all of its arguments, and hand it to the link. */
+#ifndef ORIEL_ISSUE_H
+#define ORIEL_ISSUE_H
+
+#include "ompi/mca/osc/rdma/api/module.h"
+
+typedef struct {
+    const void *address;
+    int count;
+    MPI_Datatype type;
+} oriel_data_t;
+
+typedef struct {
+    uint8_t traits; /* as in an action */
+    oriel_operation_t operation;
+    MPI_Op op;            /* for messages; NULL if the call takes none */
+    oriel_data_t operand; /* ignored for ORIEL_NO_OP; for a compare-and-swap, both values */
+    oriel_data_t result;  /* ignored unless it fetches */
+    int rank;
+    ptrdiff_t disp;
+    int target_count;
+    MPI_Datatype target_type;
+} oriel_call_t;
+
+/** `request` is NULL for the calls that have none. Takes the process lock. */
+int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request);
+
+/** The target's address for a displacement. False if it overflows. */
+ORIEL_INLINE bool oriel_target_address(const oriel_target_t *target, ptrdiff_t disp,
+                                       uint64_t *address)
+{
+    int64_t offset = 0;
+    bool overflows = __builtin_mul_overflow(disp, target->disp_unit, &offset);
+    *address = target->base + (uint64_t) offset;
+    return !overflows;
+}
+
+#endif /* ORIEL_ISSUE_H */

@@ -1,0 +1,279 @@
+/* The operations' entry points, with the fast path: one predefined type without gaps on all sides.
+ *
+ * Where the region is mapped and was hit last, the work is done right here. Otherwise such a call
+ * goes straight to the link, and any other, or any doubt, to oriel_issue.
+ */
+#include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/epoch.h"
+#include "ompi/mca/osc/rdma/api/issue.h"
+#include "ompi/mca/osc/rdma/core/predefined.h"
+
+enum { NOT_TAKEN = -1 };
+
+typedef struct {
+    oriel_action_t action;
+    uint64_t bytes; /* 0 if the call is not plain */
+    const void *operand;
+    void *result;
+} plain_t;
+
+ORIEL_INLINE plain_t plain_move(oriel_action_t action, int count, MPI_Datatype type)
+{
+    return (plain_t){.action = action,
+                     .bytes =
+                         count > 0 ? (uint64_t) count * oriel_predefined_of(type).plain_size : 0};
+}
+
+ORIEL_INLINE plain_t plain_atomic(uint8_t traits, oriel_operation_t operation, int count,
+                                  MPI_Datatype type)
+{
+    oriel_predefined_t element = oriel_predefined_of(type);
+    plain_t plain = plain_move(
+        (oriel_action_t){traits | ORIEL_ATOMIC, element.element, (uint8_t) operation}, count, type);
+    plain.bytes = oriel_predefined_has(element, operation) ? plain.bytes : 0;
+    return plain;
+}
+
+ORIEL_INLINE void apply_here(oriel_control_t *control, plain_t plain, uint64_t address,
+                             uint64_t shift)
+{
+    oriel_run_t run = oriel_run_of(address, plain.bytes);
+    if ((plain.action.traits & ORIEL_ATOMIC)
+        && ORIEL_LIKELY(address % ORIEL_STRIPE_BYTES + plain.bytes <= ORIEL_STRIPE_BYTES)) {
+        oriel_spin_lock_t *stripe = oriel_stripe_of(control, address);
+        oriel_spin_lock(stripe);
+        oriel_reduce(plain.action, oriel_pointer(address + shift), plain.operand, plain.result,
+                     plain.bytes);
+        oriel_spin_unlock(stripe);
+        return;
+    }
+    oriel_applier_t applier = {.control = control};
+    oriel_apply(&applier, plain.action, &run, shift, plain.operand, plain.result);
+    oriel_applier_rest(&applier);
+}
+
+ORIEL_INLINE int pass_to_link(oriel_target_t *target, plain_t plain, uint64_t address)
+{
+    oriel_transfer_t transfer;
+    transfer.action = plain.action;
+    transfer.bytes = plain.bytes;
+    transfer.target = oriel_buffer_of(address, plain.bytes);
+    transfer.operand = oriel_buffer_of(oriel_address(plain.operand),
+                                       oriel_operand_bytes(plain.action, plain.bytes));
+    transfer.result =
+        oriel_buffer_of(oriel_address(plain.result), oriel_result_bytes(plain.action, plain.bytes));
+    transfer.request = NULL;
+    return target->link->transfer(target, &transfer);
+}
+
+/* An MPI error class, or NOT_TAKEN. With `request`, only what completes here is taken. */
+ORIEL_INLINE int try_plain(ompi_win_t *win, plain_t plain, int rank, ptrdiff_t disp,
+                           MPI_Request *request)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    int outcome = NOT_TAKEN;
+    uint64_t address = 0;
+    if (ORIEL_UNLIKELY(plain.bytes == 0)) {
+        return NOT_TAKEN;
+    }
+    oriel_enter();
+    oriel_target_t *target = oriel_admitted(module, rank);
+    if (ORIEL_LIKELY(target != NULL && oriel_target_address(target, disp, &address))) {
+        if (ORIEL_LIKELY(oriel_memory_hits_mapped(&target->memory, address, plain.bytes))
+            && (request == NULL || oriel_is_passive(module))) {
+            uint64_t shift = target->memory.last.shift;
+            if (request != NULL) {
+                *request = &ompi_request_empty;
+                oriel_progress_idle();
+            }
+            oriel_leave();
+            apply_here(target->control, plain, address, shift);
+            return MPI_SUCCESS;
+        }
+        if (request == NULL) {
+            outcome = pass_to_link(target, plain, address);
+        }
+    }
+    oriel_leave();
+    return outcome;
+}
+
+ORIEL_INLINE bool same_data(int count, MPI_Datatype type, int target_count,
+                            MPI_Datatype target_type)
+{
+    return type == target_type && count == target_count;
+}
+
+/* Every call in one shape; the compiler keeps, for each entry point, only what applies to it. */
+ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *request)
+{
+    bool sends = call.operation != ORIEL_NO_OP;
+    bool fetches = call.traits & ORIEL_FETCHES;
+    if (ORIEL_LIKELY((!sends
+                      || same_data(call.operand.count, call.operand.type, call.target_count,
+                                   call.target_type))
+                     && (!fetches
+                         || same_data(call.result.count, call.result.type, call.target_count,
+                                      call.target_type)))) {
+        plain_t plain =
+            call.traits & ORIEL_ATOMIC
+                ? plain_atomic(call.traits, call.operation, call.target_count, call.target_type)
+                : plain_move(fetches ? ORIEL_GET : ORIEL_PUT, call.target_count, call.target_type);
+        plain.operand = call.operand.address;
+        plain.result = (void *) call.result.address;
+        int outcome = try_plain(win, plain, call.rank, call.disp, request);
+        if (ORIEL_LIKELY(outcome != NOT_TAKEN)) {
+            return outcome;
+        }
+    }
+    oriel_call_t general = call;
+    if (general.operation == ORIEL_COMPARE_SWAP) {
+        general.operand.count = 2;
+    }
+    return oriel_issue(win, &general, request);
+}
+
+ORIEL_INLINE oriel_call_t call_on(int rank, ptrdiff_t disp, int count, MPI_Datatype type)
+{
+    return (oriel_call_t){.rank = rank, .disp = disp, .target_count = count, .target_type = type};
+}
+
+ORIEL_INLINE oriel_call_t put_call(oriel_data_t origin, oriel_call_t call)
+{
+    call.operation = ORIEL_REPLACE;
+    call.operand = origin;
+    return call;
+}
+
+ORIEL_INLINE oriel_call_t get_call(oriel_data_t origin, oriel_call_t call)
+{
+    call.traits = ORIEL_FETCHES;
+    call.operation = ORIEL_NO_OP;
+    call.result = origin;
+    return call;
+}
+
+ORIEL_INLINE oriel_call_t fetch_call(oriel_data_t origin, oriel_data_t result, MPI_Op op,
+                                     oriel_call_t call)
+{
+    call.traits = ORIEL_ATOMIC | ORIEL_FETCHES;
+    call.operation = oriel_operation_of(op);
+    call.op = op;
+    call.operand = origin;
+    call.result = result;
+    return call;
+}
+
+ORIEL_INLINE oriel_call_t accumulate_call(oriel_data_t origin, MPI_Op op, oriel_call_t call)
+{
+    call = fetch_call(origin, (oriel_data_t){0}, op, call);
+    call.traits = ORIEL_ATOMIC;
+    call.operation = call.operation == ORIEL_NO_OP ? ORIEL_OPERATIONS : call.operation;
+    return call;
+}
+
+int oriel_put(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+              ptrdiff_t disp, int target_count, MPI_Datatype target_type, ompi_win_t *win)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, put_call(data, call_on(rank, disp, target_count, target_type)), NULL);
+}
+
+int oriel_rput(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+               ptrdiff_t disp, int target_count, MPI_Datatype target_type, ompi_win_t *win,
+               MPI_Request *request)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, put_call(data, call_on(rank, disp, target_count, target_type)), request);
+}
+
+int oriel_get(void *origin, int origin_count, MPI_Datatype origin_type, int rank, ptrdiff_t disp,
+              int target_count, MPI_Datatype target_type, ompi_win_t *win)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, get_call(data, call_on(rank, disp, target_count, target_type)), NULL);
+}
+
+int oriel_rget(void *origin, int origin_count, MPI_Datatype origin_type, int rank, ptrdiff_t disp,
+               int target_count, MPI_Datatype target_type, ompi_win_t *win, MPI_Request *request)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, get_call(data, call_on(rank, disp, target_count, target_type)), request);
+}
+
+int oriel_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+                     ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
+                     ompi_win_t *win)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, accumulate_call(data, op, call_on(rank, disp, target_count, target_type)),
+                   NULL);
+}
+
+int oriel_raccumulate(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+                      ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
+                      ompi_win_t *win, MPI_Request *request)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    return operate(win, accumulate_call(data, op, call_on(rank, disp, target_count, target_type)),
+                   request);
+}
+
+int oriel_get_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                         void *result, int result_count, MPI_Datatype result_type, int rank,
+                         ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
+                         ompi_win_t *win)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    oriel_data_t fetched = {result, result_count, result_type};
+    return operate(
+        win, fetch_call(data, fetched, op, call_on(rank, disp, target_count, target_type)), NULL);
+}
+
+int oriel_rget_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type,
+                          void *result, int result_count, MPI_Datatype result_type, int rank,
+                          ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
+                          ompi_win_t *win, MPI_Request *request)
+{
+    oriel_data_t data = {origin, origin_count, origin_type};
+    oriel_data_t fetched = {result, result_count, result_type};
+    return operate(win,
+                   fetch_call(data, fetched, op, call_on(rank, disp, target_count, target_type)),
+                   request);
+}
+
+static ORIEL_NOINLINE int refuse_type(ompi_win_t *win, const char *call, const char *wanted)
+{
+    oriel_enter();
+    int error = oriel_fail(win, MPI_ERR_TYPE, "%s takes only %s.", call, wanted);
+    oriel_leave();
+    return error;
+}
+
+int oriel_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank,
+                       ptrdiff_t disp, MPI_Op op, ompi_win_t *win)
+{
+    if (ORIEL_UNLIKELY(!ompi_datatype_is_predefined(type))) {
+        return refuse_type(win, "MPI_Fetch_and_op", "predefined datatypes");
+    }
+    oriel_data_t data = {origin, 1, type};
+    oriel_data_t fetched = {result, 1, type};
+    return operate(win, fetch_call(data, fetched, op, call_on(rank, disp, 1, type)), NULL);
+}
+
+int oriel_compare_and_swap(const void *origin, const void *compare, void *result, MPI_Datatype type,
+                           int rank, ptrdiff_t disp, ompi_win_t *win)
+{
+    unsigned char values[2 * sizeof(uint64_t)];
+    size_t size = type->super.size;
+    if (ORIEL_UNLIKELY(!ompi_datatype_is_predefined(type) || size > sizeof(uint64_t))) {
+        return refuse_type(win, "MPI_Compare_and_swap",
+                           "predefined integer, logical and byte datatypes");
+    }
+    oriel_copy(values, origin, size);
+    oriel_copy(values + size, compare, size);
+    oriel_call_t call = fetch_call((oriel_data_t){values, 1, type}, (oriel_data_t){result, 1, type},
+                                   NULL, call_on(rank, disp, 1, type));
+    call.operation = ORIEL_COMPARE_SWAP;
+    return operate(win, call, NULL);
+}

@@ -1,0 +1,231 @@
+/* Passive-target synchronization: locks, flushes and MPI_Win_sync. */
+#include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/epoch.h"
+
+/* A completed store must be visible before any later load, as when two ranks each put and then get.
+ */
+ORIEL_INLINE void order_memory(void)
+{
+#ifndef __SANITIZE_THREAD__
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
+}
+
+static int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
+{
+    if (!ompi_win_allow_locks(module->window.win)) {
+        return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
+                          "%s is not allowed: the window has no_locks set.", call);
+    }
+    if (oriel_access_is_open(module) && !(beside_locks && module->access == ORIEL_ACCESS_LOCKS)) {
+        return oriel_fail_epoch(module, call);
+    }
+    return MPI_SUCCESS;
+}
+
+ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
+{
+    oriel_target_t *target = oriel_window_known(&module->window, rank);
+    int error = check_may_lock(module, "MPI_Win_lock", true);
+    if (error == MPI_SUCCESS && target == NULL) {
+        error = oriel_window_target(&module->window, rank, &target);
+    }
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (target->standing.lock != ORIEL_UNLOCKED) {
+        return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
+                          "Rank %d is already locked by this process.", rank);
+    }
+    module->access = ORIEL_ACCESS_LOCKS;
+    module->lock_count++;
+    if (assertion & MPI_MODE_NOCHECK) {
+        target->standing.lock = ORIEL_LOCK_UNCHECKED;
+        order_memory();
+    } else {
+        target->standing.lock = ORIEL_LOCK_PENDING;
+        target->link->lock(target, exclusive);
+        target->standing.lock = exclusive ? ORIEL_LOCK_EXCLUSIVE : ORIEL_LOCK_SHARED;
+    }
+    target->standing.admitted = module->epoch;
+    return MPI_SUCCESS;
+}
+
+int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
+{
+    oriel_enter();
+    int error = lock(oriel_module_of(win), lock_type == MPI_LOCK_EXCLUSIVE, rank, assertion);
+    oriel_leave();
+    return error;
+}
+
+static int refuse_unlock(oriel_module_t *module, int rank)
+{
+    oriel_target_t *target = NULL;
+    /* Admission names what is wrong with the rank. */
+    return module->access == ORIEL_ACCESS_LOCKS ? oriel_admit(module, rank, &target)
+                                                : oriel_fail_epoch(module, "MPI_Win_unlock");
+}
+
+int oriel_unlock(int rank, ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    oriel_target_t *target = oriel_admitted(module, rank);
+    if (ORIEL_UNLIKELY(target == NULL || module->access != ORIEL_ACCESS_LOCKS)) {
+        return oriel_finish_sync(module, refuse_unlock(module, rank));
+    }
+    target->standing.admitted = 0;
+    if (target->standing.lock == ORIEL_LOCK_UNCHECKED) {
+        order_memory();
+    } else {
+        target->link->unlock(target, target->standing.lock == ORIEL_LOCK_EXCLUSIVE);
+    }
+    oriel_target_drain(target, ORIEL_AT_TARGET);
+    target->standing.lock = ORIEL_UNLOCKED;
+    if (--module->lock_count == 0) {
+        module->access = ORIEL_ACCESS_NONE;
+    }
+    oriel_progress_idle();
+    return oriel_finish_sync(module, MPI_SUCCESS);
+}
+
+static void release_lock_all(oriel_module_t *module)
+{
+    oriel_target_t *locked = module->locked;
+    module->locked = NULL;
+    oriel_window_t *window = &module->window;
+    for (oriel_target_t *target = locked; target != NULL; target = target->standing.next_locked) {
+        target->link->unlock(target, false);
+        target->standing.lock = ORIEL_UNLOCKED;
+    }
+    oriel_window_drain(window, ORIEL_AT_TARGET);
+    oriel_change_access(module, ORIEL_ACCESS_NONE);
+}
+
+/* Memory that the program can load and store is locked at once; any other when first reached. */
+static int lock_addressable(oriel_module_t *module)
+{
+    const oriel_window_t *window = &module->window;
+    oriel_target_t *target = NULL;
+    if (!module->loads_and_stores) {
+        return oriel_admit(module, window->rank, &target);
+    }
+    int error = MPI_SUCCESS;
+    for (int i = 0; i < window->neighbor_count && error == MPI_SUCCESS; i++) {
+        error = oriel_admit(module, window->neighbors[i].rank, &target);
+    }
+    return error;
+}
+
+int oriel_lock_all(int assertion, ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    int error = check_may_lock(module, "MPI_Win_lock_all", false);
+    if (error == MPI_SUCCESS) {
+        oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
+        module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
+        order_memory();
+        if (!module->lock_all_unchecked && (error = lock_addressable(module)) != MPI_SUCCESS) {
+            release_lock_all(module);
+        }
+    }
+    oriel_leave();
+    return error;
+}
+
+int oriel_unlock_all(ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    if (module->access != ORIEL_ACCESS_LOCK_ALL) {
+        return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_unlock_all"));
+    }
+    release_lock_all(module);
+    order_memory();
+    oriel_progress_idle();
+    return oriel_finish_sync(module, MPI_SUCCESS);
+}
+
+int oriel_sync(ompi_win_t *win)
+{
+    (void) win;
+    oriel_enter();
+    oriel_progress_idle();
+    oriel_leave();
+    order_memory();
+    return MPI_SUCCESS;
+}
+
+static ORIEL_NOINLINE int flush_slowly(oriel_module_t *module, int rank,
+                                       oriel_completion_t completion)
+{
+    oriel_target_t *target = NULL;
+    if (rank == MPI_PROC_NULL) {
+        return MPI_SUCCESS;
+    }
+    if (!oriel_is_passive(module)) {
+        return oriel_fail_epoch(module, "A flush");
+    }
+    int error = oriel_admit(module, rank, &target);
+    if (error == MPI_SUCCESS) {
+        oriel_target_drain(target, completion);
+    }
+    return error;
+}
+
+ORIEL_INLINE int flush(ompi_win_t *win, int rank, oriel_completion_t completion)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    int error = MPI_SUCCESS;
+    oriel_enter();
+    oriel_target_t *target = oriel_admitted(module, rank);
+    if (ORIEL_UNLIKELY(target == NULL || !oriel_is_passive(module))) {
+        error = flush_slowly(module, rank, completion);
+    } else if (target->completed != target->issued) {
+        oriel_target_drain(target, completion);
+    }
+    if (completion == ORIEL_AT_TARGET) {
+        order_memory();
+    }
+    oriel_progress_idle();
+    return oriel_finish_sync(module, error);
+}
+
+int oriel_flush(int rank, ompi_win_t *win)
+{
+    return flush(win, rank, ORIEL_AT_TARGET);
+}
+
+int oriel_flush_local(int rank, ompi_win_t *win)
+{
+    return flush(win, rank, ORIEL_LOCALLY);
+}
+
+static int flush_all(ompi_win_t *win, oriel_completion_t completion)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    if (!oriel_is_passive(module)) {
+        return oriel_finish_sync(module, oriel_fail_epoch(module, "A flush"));
+    }
+    if (module->window.busy != NULL) {
+        oriel_window_drain(&module->window, completion);
+    }
+    if (completion == ORIEL_AT_TARGET) {
+        order_memory();
+    }
+    oriel_progress_idle();
+    return oriel_finish_sync(module, MPI_SUCCESS);
+}
+
+int oriel_flush_all(ompi_win_t *win)
+{
+    return flush_all(win, ORIEL_AT_TARGET);
+}
+
+int oriel_flush_local_all(ompi_win_t *win)
+{
+    return flush_all(win, ORIEL_LOCALLY);
+}

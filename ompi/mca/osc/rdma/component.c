@@ -1,0 +1,101 @@
+/* osc rdma: the component's parameters, performance variables and selection. */
+#include "ompi/mca/osc/rdma/api/calls.h"
+
+#include "opal/mca/base/mca_base_pvar.h"
+
+#include "ompi/mca/osc/rdma/core/datatype.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/node/node.h"
+#include "opal/mca/common/oriel/host/version.h"
+
+OMPI_MODULE_DECLSPEC extern ompi_osc_base_component_t mca_osc_rdma_component;
+
+static int priority;
+
+static void register_flag(const char *name, bool *flag, bool initial, mca_base_var_info_lvl_t level,
+                          const char *help)
+{
+    *flag = initial;
+    (void) mca_base_component_var_register(&mca_osc_rdma_component.osc_version, name, help,
+                                           MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, level,
+                                           MCA_BASE_VAR_SCOPE_READONLY, flag);
+}
+
+static void register_counter(const char *name, unsigned long *counter, const char *help)
+{
+    (void) mca_base_component_pvar_register(
+        &mca_osc_rdma_component.osc_version, name, help, OPAL_INFO_LVL_4,
+        MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG, NULL,
+        MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS,
+        NULL, NULL, NULL, counter);
+}
+
+static int component_register(void)
+{
+    if (!oriel_host_matches("osc rdma")) {
+        return OMPI_ERR_NOT_AVAILABLE;
+    }
+    priority = 101;
+    (void) mca_base_component_var_register(
+        &mca_osc_rdma_component.osc_version, "priority",
+        "Priority of this component among those selected; osc/sm has 100", MCA_BASE_VAR_TYPE_INT,
+        NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, &priority);
+    register_flag(
+        "allow_unattached", &oriel_settings.allow_unattached, false, OPAL_INFO_LVL_2,
+        "Let operations on a dynamic window reach memory that the target has not attached, "
+        "as coarray programs with pointer components do");
+    register_flag("cma", &oriel_settings.cma, true, OPAL_INFO_LVL_5,
+                  "Reach the private memory of a rank on the same node by process_vm_readv and "
+                  "process_vm_writev while that rank is not calling MPI");
+    register_flag("no_locks", &oriel_settings.no_locks, false, OPAL_INFO_LVL_5,
+                  "Default of the no_locks info key");
+    register_counter("mailbox_batches", &oriel_counters.mailbox_batches,
+                     "Batches posted for the private memory of ranks on the same node");
+    register_counter("claim_backs", &oriel_counters.claim_backs,
+                     "Batches and large transfers that this process applied itself, by CMA");
+    register_counter("messages_sent", &oriel_counters.messages_sent,
+                     "Messages sent through a BTL, replies included");
+    register_counter("datatypes_sent", &oriel_counters.datatypes_sent,
+                     "Descriptions of target datatypes sent through a BTL");
+    return OMPI_SUCCESS;
+}
+
+static int component_init(bool progress_threads, bool mpi_threads)
+{
+    (void) progress_threads;
+    (void) mpi_threads;
+    oriel_error_init();
+    oriel_predefined_init();
+    return OMPI_SUCCESS;
+}
+
+/* Ranks bid alone and must all reach the same choice, so the bid depends on nothing. */
+static int component_query(ompi_win_t *win, void **base, size_t size, int disp_unit,
+                           struct ompi_communicator_t *comm, opal_info_t *info, int flavor)
+{
+    (void) win, (void) base, (void) size, (void) disp_unit, (void) comm, (void) info, (void) flavor;
+    return priority;
+}
+
+static int component_finalize(void)
+{
+    oriel_progress_stop();
+    oriel_node_finalize();
+    oriel_datatype_finalize();
+    return OMPI_SUCCESS;
+}
+
+ompi_osc_base_component_t mca_osc_rdma_component = {
+    .osc_version =
+        {
+            OMPI_OSC_BASE_VERSION_3_0_0,
+            .mca_component_name = "rdma",
+            MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
+                                  OMPI_RELEASE_VERSION),
+            .mca_register_component_params = component_register,
+        },
+    .osc_init = component_init,
+    .osc_query = component_query,
+    .osc_select = oriel_create,
+    .osc_finalize = component_finalize,
+};

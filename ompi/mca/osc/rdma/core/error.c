@@ -1,0 +1,92 @@
+#include "ompi/mca/osc/rdma/core/error.h"
+
+#include "ompi_config.h"
+
+#include <dlfcn.h>
+#include <inttypes.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "ompi/errhandler/errcode.h"
+#include "ompi/mca/osc/base/base.h"
+#include "ompi/win/win.h"
+#include "opal/util/show_help.h"
+
+static const char help_file[] = "help-osc-rdma.txt";
+
+void oriel_error_init(void)
+{
+    Dl_info library;
+    char path[PATH_MAX];
+    if (dladdr(help_file, &library) != 0 && realpath(library.dli_fname, path) != NULL) {
+        opal_show_help_add_dir(dirname(path));
+    }
+}
+
+static bool should_print(const ompi_win_t *win, int error_class)
+{
+    static uint64_t classes_printed;
+    if (win->error_handler == MPI_ERRORS_ARE_FATAL
+        || ompi_osc_base_framework.framework_verbose > 0) {
+        return true;
+    }
+    uint64_t bit = UINT64_C(1) << (unsigned) error_class % 64;
+    if (win->error_handler == MPI_ERRORS_RETURN || (classes_printed & bit)) {
+        return false;
+    }
+    classes_printed |= bit;
+    return true;
+}
+
+static void report(const ompi_win_t *win, const char *topic, int error_class, const char *cause)
+{
+    if (!should_print(win, error_class)) {
+        return;
+    }
+    /* Written here and now: opal_show_help goes by way of mpirun, and an abort can overtake it. */
+    char *text = opal_show_help_string(
+        help_file, topic, true, cause, win->w_name[0] != '\0' ? win->w_name : "(unnamed)",
+        win->w_group->grp_my_rank, ompi_mpi_errnum_get_string(error_class));
+    (void) fprintf(stderr, "%s\n", text != NULL ? text : cause);
+    free(text);
+}
+
+enum { CAUSE_BYTES = 512 };
+
+int oriel_fail(ompi_win_t *win, int error_class, const char *format, ...)
+{
+    char cause[CAUSE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    report(win, "error", error_class, cause);
+    return error_class;
+}
+
+int oriel_fail_range(ompi_win_t *win, int rank, uint64_t start, uint64_t length,
+                     const oriel_region_t *nearest)
+{
+    if (win->w_flavor != MPI_WIN_FLAVOR_DYNAMIC) {
+        uint64_t offset = start - nearest->base;
+        return oriel_fail(win, MPI_ERR_RMA_RANGE,
+                          "The range [0x%" PRIx64 ", 0x%" PRIx64 "), %" PRIu64
+                          " bytes at offset %" PRId64
+                          ", is not inside the window of rank %d, which has %" PRIu64 " bytes.",
+                          start, start + length, length, (int64_t) offset, rank, nearest->length);
+    }
+    char near[CAUSE_BYTES / 4] = "It has no nearest attached region: nothing is attached there.";
+    char cause[CAUSE_BYTES];
+    if (nearest->length != 0) {
+        (void) snprintf(near, sizeof near,
+                        "The nearest attached region is [0x%" PRIx64 ", 0x%" PRIx64 ").",
+                        nearest->base, nearest->base + nearest->length);
+    }
+    (void) snprintf(cause, sizeof cause,
+                    "The range [0x%" PRIx64 ", 0x%" PRIx64 ") is not all attached on rank %d.\n%s",
+                    start, start + length, rank, near);
+    report(win, "unattached", MPI_ERR_RMA_RANGE, cause);
+    return MPI_ERR_RMA_RANGE;
+}

@@ -1,0 +1,205 @@
+#include "ompi/mca/osc/rdma/core/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ompi/mca/osc/rdma/core/cursor.h"
+
+static void drop_views(oriel_memory_t *memory)
+{
+    memory->last = (oriel_view_t){0};
+    memset(memory->older, 0, sizeof memory->older);
+}
+
+/* A region must never turn from private to mapped: a direct accumulate would pass queued ones. */
+static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region)
+{
+    oriel_view_t view = {.base = region->base, .length = region->length};
+    if (memory->own) {
+        view.mapped_length = region->length;
+    } else if (region->descriptor != 0 && !memory->unmappable) {
+        const oriel_mapping_t *mapping = oriel_peer_mapping(memory->owner, region->descriptor);
+        if (mapping != NULL) {
+            view.mapped_length = region->length;
+            view.shift = oriel_address(mapping->start) - mapping->owner_start;
+        } else {
+            memory->unmappable = true;
+            drop_views(memory);
+        }
+    }
+    return view;
+}
+
+void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
+                       const oriel_table_head_t *table, const oriel_region_t *fixed)
+{
+    *memory =
+        (oriel_memory_t){.table = table, .owner = owner, .dynamic = fixed == NULL, .own = own};
+    if (fixed != NULL) {
+        memory->last = view_of(memory, fixed);
+    }
+}
+
+static bool view_holds(const oriel_view_t *view, uint64_t address)
+{
+    return address - view->base < view->length;
+}
+
+/* Make the region that holds `address` the last one hit. */
+static oriel_table_status_t hit(oriel_memory_t *memory, uint64_t address)
+{
+    if (view_holds(&memory->last, address)) {
+        return ORIEL_TABLE_OK;
+    }
+    if (!memory->dynamic) {
+        return ORIEL_TABLE_ABSENT;
+    }
+    oriel_view_t previous = memory->last;
+    for (unsigned i = 0; i < ORIEL_OLDER_VIEWS; i++) {
+        if (view_holds(&memory->older[i], address)) {
+            memory->last = memory->older[i];
+            memory->older[i] = previous;
+            return ORIEL_TABLE_OK;
+        }
+    }
+    oriel_region_t region;
+    oriel_table_status_t status = oriel_table_find(memory->table, memory->owner, address, &region);
+    if (status == ORIEL_TABLE_OK) {
+        memory->older[memory->oldest++ % ORIEL_OLDER_VIEWS] = previous;
+        memory->last = view_of(memory, &region);
+    }
+    return status;
+}
+
+static void drop_stale_views(oriel_memory_t *memory)
+{
+    uint64_t detaches = atomic_load_explicit(&memory->table->detaches, memory_order_acquire);
+    if (detaches != memory->detaches) {
+        memory->detaches = detaches;
+        drop_views(memory);
+    }
+}
+
+static oriel_reach_t reach_of(const oriel_view_t *view)
+{
+    return (oriel_reach_t){.kind =
+                               view->mapped_length != 0 ? ORIEL_REACH_MAPPED : ORIEL_REACH_PRIVATE,
+                           .shift = view->shift};
+}
+
+static bool is_refused(const oriel_reach_t *reach)
+{
+    return reach->kind == ORIEL_REACH_OUTSIDE || reach->kind == ORIEL_REACH_NO_MEMORY;
+}
+
+static void combine(oriel_reach_t *all, const oriel_reach_t *part, bool first)
+{
+    if (first || is_refused(part)) {
+        *all = *part;
+    } else if (all->kind != part->kind || all->shift != part->shift) {
+        all->kind = ORIEL_REACH_MIXED;
+    }
+}
+
+/* A block may cross any number of adjacent regions. */
+static oriel_reach_t reach_block(oriel_memory_t *memory, uint64_t start, uint64_t length)
+{
+    oriel_reach_t all = {0};
+    for (uint64_t done = 0; done < length;) {
+        oriel_table_status_t status = hit(memory, start + done);
+        if (status != ORIEL_TABLE_OK) {
+            return (oriel_reach_t){.kind = status == ORIEL_TABLE_ABSENT ? ORIEL_REACH_OUTSIDE
+                                                                        : ORIEL_REACH_NO_MEMORY,
+                                   .start = start,
+                                   .length = length};
+        }
+        oriel_reach_t part = reach_of(&memory->last);
+        combine(&all, &part, done == 0);
+        done = memory->last.base + memory->last.length - start;
+    }
+    return all;
+}
+
+static oriel_reach_t reach_each_block(oriel_memory_t *memory, const oriel_buffer_t *buffer)
+{
+    oriel_reach_t all = {0};
+    oriel_cursor_t cursor;
+    oriel_cursor_start(&cursor, buffer);
+    for (uint64_t done = 0; done < buffer->bytes;) {
+        oriel_run_t run = oriel_cursor_next(&cursor, buffer->bytes - done);
+        for (uint64_t block = 0; block < run.count; block++, done += run.length) {
+            oriel_reach_t part = reach_block(memory, oriel_run_block(&run, block), run.length);
+            combine(&all, &part, done == 0);
+            if (is_refused(&all)) {
+                return all;
+            }
+        }
+    }
+    return all;
+}
+
+oriel_reach_t oriel_memory_reach(oriel_memory_t *memory, const oriel_buffer_t *buffer)
+{
+    drop_stale_views(memory);
+    if (buffer->layout == NULL) {
+        return reach_block(memory, buffer->address, buffer->bytes);
+    }
+    oriel_reach_t outside = {.kind = ORIEL_REACH_OUTSIDE};
+    if (!oriel_buffer_span(buffer, &outside.start, &outside.length)) {
+        return outside;
+    }
+    if (hit(memory, outside.start) == ORIEL_TABLE_OK
+        && oriel_range_holds(memory->last.base, memory->last.length, outside.start,
+                             outside.length)) {
+        return reach_of(&memory->last);
+    }
+    /* The gaps need not be attached. */
+    return memory->dynamic ? reach_each_block(memory, buffer) : outside;
+}
+
+oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t address)
+{
+    oriel_region_t region = {.base = memory->last.base, .length = memory->last.length};
+    if (memory->dynamic
+        && oriel_table_nearest(memory->table, memory->owner, address, &region) != ORIEL_TABLE_OK) {
+        region = (oriel_region_t){0};
+    }
+    return region;
+}
+
+/* msync does nothing to private memory, but fails where there is none. */
+static bool is_in_process(uint64_t start, uint64_t length)
+{
+    uint64_t in_page = start % (uint64_t) sysconf(_SC_PAGESIZE);
+    return start + length > start
+           && msync(oriel_pointer(start - in_page), length + in_page, MS_ASYNC) == 0;
+}
+
+bool oriel_run_is_in_process(const oriel_run_t *run)
+{
+    for (uint64_t block = 0; block < run->count; block++) {
+        if (!is_in_process(oriel_run_block(run, block), run->length)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool oriel_buffer_is_in_process(const oriel_buffer_t *buffer)
+{
+    uint64_t start = 0;
+    uint64_t length = 0;
+    if (oriel_buffer_span(buffer, &start, &length) && is_in_process(start, length)) {
+        return true;
+    }
+    oriel_cursor_t cursor;
+    oriel_cursor_start(&cursor, buffer);
+    for (uint64_t left = buffer->bytes; left > 0;) {
+        oriel_run_t run = oriel_cursor_next(&cursor, left);
+        if (!oriel_run_is_in_process(&run)) {
+            return false;
+        }
+        left -= oriel_run_bytes(&run);
+    }
+    return true;
+}

@@ -1,0 +1,87 @@
+/* One rank's window memory as seen from this process: the range check, and where the bytes are.
+ *
+ * It keeps the regions that it has hit. Only a detach can make them wrong, so they are all dropped
+ * when the table's count of detaches moves. Callers hold the process lock.
+ */
+#ifndef ORIEL_MEMORY_H
+#define ORIEL_MEMORY_H
+
+#include "ompi/mca/osc/rdma/core/layout.h"
+#include "opal/mca/common/oriel/region_table.h"
+
+typedef struct {
+    uint64_t base;
+    uint64_t mapped_length; /* `length` if the region is mapped here, else 0 */
+    uint64_t shift;         /* from the owner's addresses to those of that mapping */
+    uint64_t length;
+} oriel_view_t;
+
+enum { ORIEL_OLDER_VIEWS = 4 };
+
+typedef struct {
+    oriel_view_t last; /* for a window that is not dynamic, all of it */
+    uint64_t detaches;
+    const oriel_table_head_t *table;
+    oriel_peer_t *owner;
+    bool dynamic;
+    bool own;
+    bool unmappable; /* for good, once a mapping has failed: see view_of */
+    unsigned oldest;
+    oriel_view_t older[ORIEL_OLDER_VIEWS];
+} oriel_memory_t;
+
+typedef enum {
+    ORIEL_REACH_MAPPED,  /* all of it, with one shift */
+    ORIEL_REACH_PRIVATE, /* none of it is mapped here */
+    ORIEL_REACH_MIXED,
+    ORIEL_REACH_OUTSIDE,   /* some of it is not in the window */
+    ORIEL_REACH_NO_MEMORY, /* the table could not be mapped */
+} oriel_reach_kind_t;
+
+typedef struct {
+    oriel_reach_kind_t kind;
+    uint64_t shift;         /* if mapped */
+    uint64_t start, length; /* if outside: the range at fault */
+} oriel_reach_t;
+
+/** `fixed` is the whole of a window that is not dynamic, and NULL for one that is. */
+void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
+                       const oriel_table_head_t *table, const oriel_region_t *fixed);
+
+ORIEL_INLINE bool oriel_range_holds(uint64_t base, uint64_t length, uint64_t address,
+                                    uint64_t bytes)
+{
+    return address - base < length && bytes <= length - (address - base);
+}
+
+ORIEL_INLINE bool oriel_memory_is_current(const oriel_memory_t *memory)
+{
+    return atomic_load_explicit(&memory->table->detaches, memory_order_acquire) == memory->detaches;
+}
+
+/** Whether the region hit last is mapped here, still attached, and holds these bytes. */
+ORIEL_INLINE bool oriel_memory_hits_mapped(const oriel_memory_t *memory, uint64_t address,
+                                           uint64_t bytes)
+{
+    return oriel_range_holds(memory->last.base, memory->last.mapped_length, address, bytes)
+           && oriel_memory_is_current(memory);
+}
+
+/** Likewise, mapped or not. */
+ORIEL_INLINE bool oriel_memory_hits(const oriel_memory_t *memory, uint64_t address, uint64_t bytes)
+{
+    return oriel_range_holds(memory->last.base, memory->last.length, address, bytes)
+           && oriel_memory_is_current(memory);
+}
+
+/** Check every byte of a non-empty buffer, whose addresses are the owner's and may be any. */
+oriel_reach_t oriel_memory_reach(oriel_memory_t *memory, const oriel_buffer_t *buffer);
+
+/** What a range error should point to: the nearest region, or the whole window. Length 0: none. */
+oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t address);
+
+/** Whether this process has memory at all of a range, or of a run's blocks, attached or not. */
+bool oriel_run_is_in_process(const oriel_run_t *run);
+bool oriel_buffer_is_in_process(const oriel_buffer_t *buffer);
+
+#endif /* ORIEL_MEMORY_H */

@@ -1,0 +1,69 @@
+/* The process lock, progress and waiting.
+ *
+ * One lock guards all of the component's private state, and is skipped unless the host uses
+ * threads. It is dropped for each step of a wait, so state must be consistent there: pollers and
+ * other threads run in between. The host's progress is never called with it held.
+ */
+#ifndef ORIEL_PROGRESS_H
+#define ORIEL_PROGRESS_H
+
+#include "opal_config.h"
+
+#include "opal/threads/thread_usage.h"
+
+#include "ompi/mca/osc/rdma/core/compiler.h"
+#include "opal/mca/common/oriel/spin.h"
+
+extern oriel_spin_lock_t oriel_process_lock;
+
+ORIEL_INLINE void oriel_enter(void)
+{
+    if (ORIEL_UNLIKELY(opal_using_threads())) {
+        oriel_spin_lock(&oriel_process_lock);
+    }
+}
+
+ORIEL_INLINE void oriel_leave(void)
+{
+    if (ORIEL_UNLIKELY(opal_using_threads())) {
+        oriel_spin_unlock(&oriel_process_lock);
+    }
+}
+
+/** Does a link's background work, under the process lock and without waiting. Returns how many
+ *  things it did. */
+typedef int oriel_poller_t(void);
+
+/** Call `poller` from now on, if it is not being called already. */
+void oriel_progress_add(oriel_poller_t *poller);
+
+/** Call no poller any more. */
+void oriel_progress_stop(void);
+
+/** All zeros starts a wait for something that happens in shared memory. */
+typedef struct {
+    bool on_network; /* what is awaited arrives through the host's progress */
+    unsigned steps;
+    uint64_t since;
+} oriel_wait_t;
+
+/** Drive progress once, yielding the core if the wait has been long. Call until the event is seen.
+ */
+void oriel_wait_step(oriel_wait_t *wait);
+
+extern unsigned oriel_idle_calls;
+void oriel_progress_after_idling(void);
+
+/** For calls that programs poll with, when they have nothing to wait for. May drop the lock. */
+ORIEL_INLINE void oriel_progress_idle(void)
+{
+    enum { CALLS_PER_POLL = 16 };
+    if (ORIEL_UNLIKELY(++oriel_idle_calls % CALLS_PER_POLL == 0)) {
+        oriel_progress_after_idling();
+    }
+}
+
+/** Drive the host's progress, and with it the pollers, once. Drops the lock. */
+void oriel_progress_now(void);
+
+#endif /* ORIEL_PROGRESS_H */

@@ -1,0 +1,101 @@
+/* Records: the format of a batch, and its reader.
+ *
+ * A batch is a row of records, each padded to 8 bytes: a header, whatever its form adds, and the
+ * operand. The results of those that fetch lie end to end in a second area.
+ */
+#ifndef ORIEL_RECORD_H
+#define ORIEL_RECORD_H
+
+#include "ompi/mca/osc/rdma/core/action.h"
+#include "ompi/mca/osc/rdma/core/run.h"
+
+typedef enum {
+    ORIEL_FORM_BLOCK,   /* `length` bytes at `address` */
+    ORIEL_FORM_STRIDED, /* such blocks, as an oriel_record_repeat_t says */
+    ORIEL_FORM_SIGNAL,  /* store `address` in the count `length` bytes into the control block */
+} oriel_form_t;
+
+typedef struct {
+    uint64_t address;
+    uint32_t length;
+    oriel_action_t action;
+    uint8_t form;
+} oriel_record_t;
+
+typedef struct {
+    uint64_t count;
+    int64_t stride;
+} oriel_record_repeat_t;
+
+ORIEL_INLINE uint64_t oriel_record_padded(uint64_t bytes)
+{
+    return (bytes + 7) & ~UINT64_C(7);
+}
+
+typedef struct {
+    const unsigned char *records;
+    uint64_t record_bytes;
+    unsigned char *results;
+    uint64_t result_bytes;
+} oriel_reader_t;
+
+typedef struct {
+    oriel_form_t form;
+    oriel_action_t action;
+    oriel_run_t run;
+    const unsigned char *operand;
+    unsigned char *result;
+} oriel_item_t;
+
+ORIEL_INLINE const unsigned char *oriel_reader_take(oriel_reader_t *reader, uint64_t bytes)
+{
+    const unsigned char *taken = reader->records;
+    if (bytes > reader->record_bytes) {
+        return NULL;
+    }
+    reader->records += bytes;
+    reader->record_bytes -= bytes;
+    return taken;
+}
+
+/** The next record. False at the end, and also, with `record_bytes` left, where a record overruns
+ *  either area. */
+ORIEL_INLINE bool oriel_reader_next(oriel_reader_t *reader, oriel_item_t *item)
+{
+    oriel_reader_t rest = *reader;
+    oriel_record_t record;
+    const unsigned char *header = oriel_reader_take(&rest, sizeof record);
+    if (header == NULL) {
+        return false;
+    }
+    memcpy(&record, header, sizeof record);
+    *item = (oriel_item_t){.form = record.form,
+                           .action = record.action,
+                           .run = oriel_run_of(record.address, record.length)};
+    if (record.form == ORIEL_FORM_STRIDED) {
+        oriel_record_repeat_t repeat;
+        if ((header = oriel_reader_take(&rest, sizeof repeat)) == NULL) {
+            return false;
+        }
+        memcpy(&repeat, header, sizeof repeat);
+        if (repeat.count > INT32_MAX) {
+            return false;
+        }
+        item->run.count = repeat.count;
+        item->run.stride = repeat.stride;
+    }
+    uint64_t bytes = oriel_run_bytes(&item->run);
+    uint64_t result_bytes = oriel_result_bytes(record.action, bytes);
+    item->operand =
+        oriel_reader_take(&rest, oriel_record_padded(oriel_operand_bytes(record.action, bytes)));
+    if (item->operand == NULL || result_bytes > rest.result_bytes) {
+        return false;
+    }
+    item->result = rest.results;
+    rest.results += result_bytes;
+    rest.result_bytes -= result_bytes;
+    *reader = rest;
+    return true;
+}
+
+#endif /* ORIEL_RECORD_H */

@@ -1,0 +1,24 @@
+/* The component's MCA parameters and performance variables, which component.c registers. */
+#ifndef ORIEL_SETTINGS_H
+#define ORIEL_SETTINGS_H
+
+#include <stdbool.h>
+
+typedef struct {
+    bool allow_unattached;
+    bool cma;
+    bool no_locks;
+} oriel_settings_t;
+
+/* Guarded by the process lock. */
+typedef struct {
+    unsigned long mailbox_batches;
+    unsigned long claim_backs;
+    unsigned long messages_sent;
+    unsigned long datatypes_sent;
+} oriel_counters_t;
+
+extern oriel_settings_t oriel_settings;
+extern oriel_counters_t oriel_counters;
+
+#endif /* ORIEL_SETTINGS_H */

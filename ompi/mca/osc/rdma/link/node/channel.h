@@ -1,0 +1,72 @@
+/* Channels: what one origin process shares with one target process, for all their windows.
+ *
+ * A channel lives in the origin's control arena. Its ring carries batches. A small batch and its
+ * results ride in the slots themselves; a larger one lies in a parcel, records first, then results.
+ *
+ * The origin announces a channel by pushing it on a stack whose top is the target's doorbell, with
+ * a release; the target takes the whole stack with an acquire. Channels last until the process
+ * ends.
+ */
+#ifndef ORIEL_CHANNEL_H
+#define ORIEL_CHANNEL_H
+
+#include "ompi/mca/osc/rdma/core/record.h"
+#include "opal/mca/common/oriel/peer.h"
+#include "opal/mca/common/oriel/ring.h"
+
+typedef struct {
+    oriel_ring_t ring;
+    /* A hint, and the target's heartbeat: set by a claim-back, cleared whenever the target polls.
+     */
+    _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint32_t away;
+    uint64_t announced_before; /* the rest of the stack */
+} oriel_channel_t;
+
+enum {
+    ORIEL_PARCEL_RESULTS = 16 << 10,
+    ORIEL_PARCEL_RECORDS = ORIEL_PARCEL_RESULTS + ORIEL_CACHE_LINE,
+    ORIEL_PARCEL_BYTES = ORIEL_PARCEL_RECORDS + ORIEL_PARCEL_RESULTS,
+    ORIEL_SLOT_RECORDS = ORIEL_RING_PAYLOAD - sizeof(oriel_ref_t),
+};
+
+/** A request's payload. Its note has the bytes of records in the low half, of results in the high.
+ */
+typedef struct {
+    oriel_ref_t control; /* the target's, for this window */
+    union {
+        unsigned char records[ORIEL_SLOT_RECORDS];
+        oriel_ref_t parcel;
+    };
+} oriel_posting_t;
+
+/** A reply's note. */
+typedef enum { ORIEL_SERVED, ORIEL_SERVED_BAD_ADDRESS, ORIEL_NOT_SERVED } oriel_service_t;
+
+ORIEL_INLINE bool oriel_batch_rides_in_slot(uint64_t record_bytes, uint64_t result_bytes)
+{
+    return record_bytes <= ORIEL_SLOT_RECORDS && result_bytes <= ORIEL_RING_PAYLOAD;
+}
+
+/* A stack entry is a process id (22 bits at most), a segment, and an offset in cache lines. */
+enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_PID_SHIFT = 40 };
+_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_PID_SHIFT - ORIEL_CALL_LINE_BITS), "segment");
+
+ORIEL_INLINE uint64_t oriel_call_make(int32_t pid, oriel_ref_t channel)
+{
+    return (uint64_t) pid << ORIEL_CALL_PID_SHIFT
+           | (uint64_t) oriel_ref_segment(channel) << ORIEL_CALL_LINE_BITS
+           | oriel_ref_offset(channel) / ORIEL_CACHE_LINE;
+}
+
+ORIEL_INLINE int32_t oriel_call_pid(uint64_t call)
+{
+    return (int32_t) (call >> ORIEL_CALL_PID_SHIFT);
+}
+
+ORIEL_INLINE oriel_ref_t oriel_call_channel(uint64_t call)
+{
+    return oriel_ref_make((call >> ORIEL_CALL_LINE_BITS) % ORIEL_SEGMENTS_MAX,
+                          call % (UINT64_C(1) << ORIEL_CALL_LINE_BITS) * ORIEL_CACHE_LINE);
+}
+
+#endif /* ORIEL_CHANNEL_H */

@@ -1,0 +1,117 @@
+#include "ompi/mca/osc/rdma/link/node/inbox.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/osc/rdma/core/apply.h"
+#include "ompi/mca/osc/rdma/core/memory.h"
+#include "ompi/mca/osc/rdma/link/node/channel.h"
+
+typedef struct {
+    oriel_channel_t *channel;
+    oriel_peer_t *origin;
+} caller_t;
+
+static oriel_peer_t *self;
+static _Atomic uint64_t *doorbell;
+static uint64_t unanswered; /* the part of the stack that has been taken but not adopted */
+static caller_t *callers;
+static size_t caller_count;
+
+void oriel_inbox_open(oriel_peer_t *own_peer)
+{
+    self = own_peer;
+    doorbell = oriel_peer_doorbell(self);
+}
+
+/* If memory or a mapping is lacking, the next poll tries again. */
+static ORIEL_NOINLINE void adopt_channels(void)
+{
+    if (unanswered == 0) {
+        unanswered = atomic_exchange_explicit(doorbell, 0, memory_order_acquire);
+    }
+    while (unanswered != 0) {
+        caller_t caller = {.origin = oriel_peer_with_pid(oriel_call_pid(unanswered))};
+        if (caller.origin != NULL) {
+            caller.channel = oriel_peer_at(caller.origin, oriel_call_channel(unanswered),
+                                           sizeof *caller.channel);
+        }
+        caller_t *grown =
+            caller.channel != NULL ? realloc(callers, (caller_count + 1) * sizeof caller) : NULL;
+        if (grown == NULL) {
+            return;
+        }
+        callers = grown;
+        callers[caller_count++] = caller;
+        unanswered = caller.channel->announced_before;
+    }
+}
+
+static oriel_service_t execute(oriel_reader_t reader, oriel_control_t *control)
+{
+    oriel_service_t service = ORIEL_SERVED;
+    oriel_applier_t applier = {.control = control};
+    oriel_item_t item;
+    while (oriel_reader_next(&reader, &item)) {
+        if (item.form == ORIEL_FORM_SIGNAL) {
+            oriel_applier_rest(&applier);
+            oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
+        } else if (ORIEL_UNLIKELY(item.action.traits & ORIEL_UNATTACHED)
+                   && !oriel_run_is_in_process(&item.run)) {
+            service = ORIEL_SERVED_BAD_ADDRESS;
+        } else {
+            oriel_apply(&applier, item.action, &item.run, 0, item.operand, item.result);
+        }
+    }
+    oriel_applier_rest(&applier);
+    return service;
+}
+
+static void serve(const caller_t *caller, uint64_t number)
+{
+    oriel_ring_t *ring = &caller->channel->ring;
+    const oriel_ring_slot_t *request = oriel_ring_request(ring, number);
+    oriel_ring_slot_t *reply = oriel_ring_reply(ring, number);
+    /* The origin polls the reply's line, so it is written once, at the end. */
+    unsigned char results[ORIEL_RING_PAYLOAD];
+    oriel_posting_t posting;
+    memcpy(&posting, request->payload, sizeof posting);
+    oriel_reader_t reader = {posting.records, request->note & UINT16_MAX, results,
+                             request->note >> 16};
+    bool in_slot = oriel_batch_rides_in_slot(reader.record_bytes, reader.result_bytes);
+    oriel_service_t service = ORIEL_NOT_SERVED;
+    unsigned char *parcel =
+        in_slot ? NULL : oriel_peer_at(caller->origin, posting.parcel, ORIEL_PARCEL_BYTES);
+    if (parcel != NULL) {
+        reader.records = parcel;
+        reader.results = parcel + ORIEL_PARCEL_RECORDS;
+    }
+    if (in_slot || parcel != NULL) {
+        service = execute(reader, oriel_peer_at(self, posting.control, sizeof(oriel_control_t)));
+    }
+    if (in_slot && reader.result_bytes != 0) {
+        oriel_copy(reply->payload, results, reader.result_bytes);
+    }
+    reply->note = service;
+    oriel_ring_finish(ring, number);
+}
+
+int oriel_inbox_poll(void)
+{
+    int served = 0;
+    if (ORIEL_UNLIKELY(atomic_load_explicit(doorbell, memory_order_relaxed) | unanswered)) {
+        adopt_channels();
+    }
+    for (size_t i = 0; i < caller_count; i++) {
+        oriel_channel_t *channel = callers[i].channel;
+        uint64_t number = 0;
+        if (ORIEL_UNLIKELY(atomic_load_explicit(&channel->away, memory_order_relaxed))) {
+            atomic_store_explicit(&channel->away, 0, memory_order_relaxed);
+        }
+        /* One at a time: looking at the next slot now would only delay the caller's return. */
+        if (oriel_ring_claim(&channel->ring, &number)) {
+            serve(&callers[i], number);
+            served++;
+        }
+    }
+    return served;
+}

@@ -1,0 +1,15 @@
+/* The mailbox route at the target: serve the batches that neighbors have posted.
+ *
+ * Their origins have checked them against this process's tables. Callers hold the process lock.
+ */
+#ifndef ORIEL_INBOX_H
+#define ORIEL_INBOX_H
+
+#include "opal/mca/common/oriel/peer.h"
+
+void oriel_inbox_open(oriel_peer_t *own_peer);
+
+/** Returns the number of batches served. */
+int oriel_inbox_poll(void);
+
+#endif /* ORIEL_INBOX_H */

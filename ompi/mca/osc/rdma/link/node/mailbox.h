@@ -1,0 +1,36 @@
+/* The mailbox route at the origin: post batches for a neighbor's private memory, and claim them
+ * back for CMA when the neighbor is not in MPI to serve them.
+ *
+ * Large data goes in pieces, so the origin fills one parcel while the target empties another.
+ * Callers hold the process lock; adding waits while the ring is full.
+ */
+#ifndef ORIEL_MAILBOX_H
+#define ORIEL_MAILBOX_H
+
+#include "ompi/mca/osc/rdma/link/window.h"
+
+typedef struct {
+    oriel_target_t super;
+    const oriel_neighbor_t *neighbor;
+    struct oriel_mailbox *mailbox; /* found on first use; shared with the peer's other windows */
+} oriel_node_target_t;
+
+/** Queue a transfer whose range has been checked. Returns an MPI error class, having reported it.
+ */
+int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *transfer);
+
+/** Likewise for one run just taken from `walk`, of at most ORIEL_WALK_STAGE_BYTES. */
+int oriel_mailbox_add_run(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *run);
+
+/** Post a signal behind the target's unfinished batches. False if memory runs out. */
+bool oriel_mailbox_signal(oriel_node_target_t *node, size_t offset, uint32_t count);
+
+/** Post the target's open batch, if it has one. */
+void oriel_mailbox_push(oriel_node_target_t *node);
+
+/** Post open batches, claim back late ones and collect replies. Returns how many completed. */
+int oriel_mailbox_poll(void);
+
+void oriel_mailbox_finalize(void);
+
+#endif /* ORIEL_MAILBOX_H */

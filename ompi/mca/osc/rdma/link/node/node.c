@@ -1,0 +1,191 @@
+#include "ompi/mca/osc/rdma/link/node/node.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/node/inbox.h"
+#include "ompi/mca/osc/rdma/link/node/mailbox.h"
+
+/* Mappings are never undone, so other threads may go on while this one copies. */
+static void go_direct(oriel_target_t *target, const oriel_transfer_t *transfer, uint64_t shift)
+{
+    oriel_leave();
+    oriel_transfer_apply(transfer, target->control, shift);
+    oriel_enter();
+}
+
+static int route_block(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *block)
+{
+    oriel_buffer_t buffer = oriel_buffer_of(block->address, block->length);
+    oriel_reach_t reach = oriel_memory_reach(&node->super.memory, &buffer);
+    if (reach.kind != ORIEL_REACH_MAPPED) {
+        return oriel_mailbox_add_run(node, walk, block);
+    }
+    oriel_applier_t applier = {.control = node->super.control};
+    oriel_walk_apply(walk, &applier, block, reach.shift);
+    oriel_applier_rest(&applier);
+    return MPI_SUCCESS;
+}
+
+static int route_each_block(oriel_node_target_t *node, const oriel_transfer_t *transfer)
+{
+    int error = MPI_SUCCESS;
+    oriel_walk_t walk;
+    oriel_walk_start(&walk, transfer);
+    while (walk.left > 0 && error == MPI_SUCCESS) {
+        oriel_run_t run = oriel_walk_next(&walk, ORIEL_WALK_STAGE_BYTES);
+        for (uint64_t i = 0; i < run.count && error == MPI_SUCCESS; i++) {
+            oriel_run_t block = oriel_run_of(oriel_run_block(&run, i), run.length);
+            error = route_block(node, &walk, &block);
+        }
+    }
+    return error;
+}
+
+static int refuse_range(oriel_target_t *target, const oriel_reach_t *reach)
+{
+    oriel_region_t nearest = oriel_memory_nearest(&target->memory, reach->start);
+    return oriel_fail_range(target->window->win, target->rank, reach->start, reach->length,
+                            &nearest);
+}
+
+static int reach_unattached(oriel_node_target_t *node, const oriel_transfer_t *transfer,
+                            const oriel_reach_t *reach)
+{
+    oriel_target_t *target = &node->super;
+    if (target->memory.own) {
+        if (!oriel_buffer_is_in_process(&transfer->target)) {
+            return refuse_range(target, reach);
+        }
+        go_direct(target, transfer, 0);
+        return MPI_SUCCESS;
+    }
+    oriel_transfer_t unattached = *transfer;
+    unattached.action.traits |= ORIEL_UNATTACHED;
+    int error = oriel_mailbox_transfer(node, &unattached);
+    /* These bytes have no route of their own yet, so a later accumulate might take the other. */
+    oriel_target_drain(target, ORIEL_AT_TARGET);
+    return error;
+}
+
+static ORIEL_NOINLINE int check_and_route(oriel_node_target_t *node,
+                                          const oriel_transfer_t *transfer)
+{
+    oriel_target_t *target = &node->super;
+    oriel_reach_t reach = oriel_memory_reach(&target->memory, &transfer->target);
+    switch (reach.kind) {
+    case ORIEL_REACH_MAPPED:
+        go_direct(target, transfer, reach.shift);
+        return MPI_SUCCESS;
+    case ORIEL_REACH_PRIVATE:
+        return oriel_mailbox_transfer(node, transfer);
+    case ORIEL_REACH_MIXED:
+        return route_each_block(node, transfer);
+    case ORIEL_REACH_OUTSIDE:
+        return target->memory.dynamic && oriel_settings.allow_unattached
+                   ? reach_unattached(node, transfer, &reach)
+                   : refuse_range(target, &reach);
+    default:
+        return oriel_fail(target->window->win, MPI_ERR_NO_MEM,
+                          "The region table of rank %d cannot be mapped; see ulimit -v and -n.",
+                          target->rank);
+    }
+}
+
+static int node_transfer(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
+    oriel_node_target_t *node = (oriel_node_target_t *) target;
+    if (transfer->target.layout == NULL && target->memory.last.mapped_length == 0
+        && oriel_memory_hits(&target->memory, transfer->target.address, transfer->target.bytes)) {
+        return oriel_mailbox_transfer(node, transfer);
+    }
+    return check_and_route(node, transfer);
+}
+
+static void node_lock(oriel_target_t *target, bool exclusive)
+{
+    oriel_lock_claim_t claim = {.exclusive = exclusive};
+    oriel_wait_t wait = {0};
+    while (!oriel_window_lock_try(&target->control->lock, &claim)) {
+        oriel_wait_step(&wait);
+    }
+}
+
+static void node_unlock(oriel_target_t *target, bool exclusive)
+{
+    oriel_target_drain(target, ORIEL_AT_TARGET);
+    oriel_window_lock_release(&target->control->lock, exclusive);
+}
+
+static void node_signal(oriel_target_t *target, oriel_signal_t signal)
+{
+    const oriel_window_t *window = target->window;
+    size_t offset = offsetof(oriel_control_t, signals)
+                    + (size_t) (window->self - window->neighbors) * sizeof(oriel_signals_t)
+                    + signal * sizeof(uint32_t);
+    if (target->completed != target->issued
+        && oriel_mailbox_signal((oriel_node_target_t *) target, offset, target->sent[signal])) {
+        return;
+    }
+    oriel_target_drain(target, ORIEL_AT_TARGET);
+    oriel_control_signal(target->control, offset, target->sent[signal]);
+}
+
+static void node_push(oriel_target_t *target)
+{
+    oriel_mailbox_push((oriel_node_target_t *) target);
+}
+
+static void node_close(oriel_target_t *target)
+{
+    free(target);
+}
+
+static const oriel_link_t node_link = {
+    .transfer = node_transfer,
+    .lock = node_lock,
+    .unlock = node_unlock,
+    .signal = node_signal,
+    .push = node_push,
+    .close = node_close,
+};
+
+oriel_target_t *oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor)
+{
+    oriel_node_target_t *node = malloc(sizeof *node);
+    if (node == NULL) {
+        return NULL;
+    }
+    *node = (oriel_node_target_t){
+        .super = {.base = neighbor->memory.base,
+                  .disp_unit = neighbor->disp_unit,
+                  .control = neighbor->control,
+                  .rank = neighbor->rank,
+                  .link = &node_link,
+                  .window = window,
+                  .heard = &window->self->control->signals[neighbor - window->neighbors]},
+        .neighbor = neighbor,
+    };
+    oriel_memory_init(&node->super.memory, neighbor->holder, neighbor->holder == window->self->peer,
+                      &neighbor->control->table, window->dynamic ? NULL : &neighbor->memory);
+    return &node->super;
+}
+
+static int poll_node(void)
+{
+    return oriel_inbox_poll() + oriel_mailbox_poll();
+}
+
+void oriel_node_listen(const oriel_window_t *window)
+{
+    if (window->neighbor_count > 1) {
+        oriel_inbox_open(window->self->peer);
+        oriel_progress_add(poll_node);
+    }
+}
+
+void oriel_node_finalize(void)
+{
+    oriel_mailbox_finalize();
+}

@@ -1,0 +1,41 @@
+/* The roster: how the ranks of a new window find each other, and agree that it can be made.
+ *
+ * These are the only collectives on the user's communicator; a window keeps none. Each is entered
+ * by every rank, with the error that it has met so far, and gives all ranks the same verdict.
+ * They are called without the process lock.
+ */
+#ifndef ORIEL_ROSTER_H
+#define ORIEL_ROSTER_H
+
+#include "ompi/mca/osc/rdma/link/window.h"
+
+/** What each rank tells the others before it allocates anything. */
+typedef struct {
+    uint64_t node;
+    oriel_card_t card;
+    uint64_t size;
+    int32_t disp_unit;
+    int32_t wants_own_pages; /* alloc_shared_noncontig */
+} oriel_introduction_t;
+
+typedef struct {
+    struct ompi_communicator_t *comm;
+    oriel_introduction_t *ranks; /* by rank */
+    struct oriel_placement *placements;
+} oriel_roster_t;
+
+/** Introduce the ranks and set up the window's neighbors, so far without their memory. */
+int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
+                           oriel_introduction_t mine);
+
+/** Publish this rank's control block and memory, and map the neighbors' blocks. With `in_one_piece`
+ *  every rank's memory is a part of rank 0's. Unlike the other two, the verdict is this rank's own.
+ */
+int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
+                         void *memory, bool in_one_piece, int error);
+
+int oriel_roster_agree(const oriel_roster_t *roster, int error);
+
+void oriel_roster_destroy(oriel_roster_t *roster);
+
+#endif /* ORIEL_ROSTER_H */

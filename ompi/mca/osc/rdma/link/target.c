@@ -1,0 +1,47 @@
+#include "ompi/mca/osc/rdma/link/target.h"
+
+#include "ompi/mca/osc/rdma/link/window.h"
+
+void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion)
+{
+    if (target->completed == target->issued) {
+        return;
+    }
+    uint64_t goal = oriel_target_goal(target, completion);
+    oriel_wait_t wait = {.on_network = target->link->on_network};
+    target->link->push(target);
+    while (target->completed < goal) {
+        oriel_wait_step(&wait);
+    }
+}
+
+void oriel_target_notify(oriel_target_t *target, oriel_request_t *request)
+{
+    request->batch = target->borrowed;
+    if (target->first_request == NULL) {
+        target->first_request = request;
+    } else {
+        target->last_request->next = request;
+    }
+    target->last_request = request;
+}
+
+void oriel_target_begin_batch(oriel_target_t *target)
+{
+    target->issued++;
+    if (!target->is_busy) {
+        target->is_busy = true;
+        target->next_busy = target->window->busy;
+        target->window->busy = target;
+    }
+}
+
+void oriel_target_end_batch(oriel_target_t *target)
+{
+    target->completed++;
+    while (target->first_request != NULL && target->first_request->batch <= target->completed) {
+        oriel_request_t *request = target->first_request;
+        target->first_request = request->next;
+        oriel_request_complete(request);
+    }
+}

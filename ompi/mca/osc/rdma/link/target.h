@@ -1,0 +1,95 @@
+/* Targets and links: one rank of one window, and the way in which it is reached.
+ *
+ * A link knows its transport and no epochs. What it cannot finish at once it puts in batches, which
+ * are numbered from 1 per target and complete in order; draining and requests rest on those
+ * numbers alone. Callers hold the process lock, and any function here that waits drops it.
+ */
+#ifndef ORIEL_LINK_TARGET_H
+#define ORIEL_LINK_TARGET_H
+
+#include "ompi/mca/osc/rdma/core/memory.h"
+#include "ompi/mca/osc/rdma/core/progress.h"
+#include "ompi/mca/osc/rdma/core/request.h"
+#include "ompi/mca/osc/rdma/core/transfer.h"
+
+typedef struct oriel_target oriel_target_t;
+
+typedef struct {
+    /** Put, get or accumulate. May wait. Returns an MPI error class, having reported it. */
+    int (*transfer)(oriel_target_t *target, const oriel_transfer_t *transfer);
+    /** Take the window lock before any later operation. May wait. */
+    void (*lock)(oriel_target_t *target, bool exclusive);
+    /** Release it after all earlier operations; certainly by the end of the next drain. May wait.
+     */
+    void (*unlock)(oriel_target_t *target, bool exclusive);
+    /** Publish `sent[signal]` after all earlier operations, without a further call. May wait. */
+    void (*signal)(oriel_target_t *target, oriel_signal_t signal);
+    /** See to it that all batches complete without a further call. Never waits. */
+    void (*push)(oriel_target_t *target);
+    void (*close)(oriel_target_t *target);
+    bool on_network; /* its answers, range errors among them, come through the host's progress */
+} oriel_link_t;
+
+/** The epochs' own record of a target, which no link reads. */
+typedef struct {
+    uint64_t admitted; /* the access epoch in which operations need no further check */
+    uint64_t started;  /* the last one that MPI_Win_start opened to this target */
+    uint32_t awaited[ORIEL_SIGNALS];
+    uint8_t lock;
+    oriel_target_t *next_locked;
+} oriel_standing_t;
+
+struct oriel_target {
+    uint64_t base; /* the address of displacement 0 */
+    int64_t disp_unit;
+    oriel_control_t *control; /* NULL if it is not mapped here, and then `memory` is all zeros */
+    uint64_t issued, completed;
+    oriel_standing_t standing;
+    oriel_memory_t memory;
+
+    uint64_t borrowed; /* the last batch that writes or still reads a buffer of the user's */
+    uint64_t pushed;
+    oriel_request_t *first_request, *last_request;
+    oriel_target_t *next_busy;
+    bool is_busy;
+
+    int rank;
+    const oriel_link_t *link;
+    struct oriel_window *window;
+    uint32_t sent[ORIEL_SIGNALS];
+    const oriel_signals_t *heard;
+};
+
+typedef enum { ORIEL_LOCALLY, ORIEL_AT_TARGET } oriel_completion_t;
+
+ORIEL_INLINE uint64_t oriel_target_goal(const oriel_target_t *target, oriel_completion_t completion)
+{
+    return completion == ORIEL_LOCALLY ? target->borrowed : target->issued;
+}
+
+/** Complete every operation issued so far. */
+void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion);
+
+/** Complete `request` once batch `borrowed`, which is not complete yet, is. */
+void oriel_target_notify(oriel_target_t *target, oriel_request_t *request);
+
+ORIEL_INLINE void oriel_target_signal(oriel_target_t *target, oriel_signal_t signal)
+{
+    target->sent[signal]++;
+    target->link->signal(target, signal);
+}
+
+/** Whether the target has sent at least `count` such signals, modulo 2^32. */
+ORIEL_INLINE bool oriel_target_has_sent(const oriel_target_t *target, oriel_signal_t signal,
+                                        uint32_t count)
+{
+    uint32_t heard = atomic_load_explicit(&target->heard->count[signal], memory_order_acquire);
+    return heard - count <= INT32_MAX;
+}
+
+/* For links. */
+
+void oriel_target_begin_batch(oriel_target_t *target);
+void oriel_target_end_batch(oriel_target_t *target);
+
+#endif /* ORIEL_LINK_TARGET_H */

@@ -1,0 +1,124 @@
+#include "ompi/mca/osc/rdma/link/window.h"
+
+#include <stdlib.h>
+
+#include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/link/node/node.h"
+
+static oriel_target_t *empty_page[ORIEL_TARGETS_PER_PAGE];
+
+static size_t page_count(const oriel_window_t *window)
+{
+    return ((size_t) window->size + ORIEL_TARGETS_PER_PAGE - 1) / ORIEL_TARGETS_PER_PAGE;
+}
+
+static size_t page_length(const oriel_window_t *window)
+{
+    return oriel_min((size_t) window->size, ORIEL_TARGETS_PER_PAGE);
+}
+
+bool oriel_window_open(oriel_window_t *window)
+{
+    window->pages = malloc(page_count(window) * sizeof *window->pages);
+    for (size_t page = 0; window->pages != NULL && page < page_count(window); page++) {
+        window->pages[page] = empty_page;
+    }
+    return window->pages != NULL;
+}
+
+static void close_page(const oriel_window_t *window, oriel_target_t **page)
+{
+    for (size_t i = 0; i < page_length(window); i++) {
+        if (page[i] != NULL) {
+            page[i]->link->close(page[i]);
+        }
+    }
+    free(page);
+}
+
+void oriel_window_close(oriel_window_t *window)
+{
+    for (size_t page = 0; window->pages != NULL && page < page_count(window); page++) {
+        if (window->pages[page] != empty_page) {
+            close_page(window, window->pages[page]);
+        }
+    }
+    free(window->pages);
+    free(window->neighbors);
+}
+
+static int compare_rank(const void *rank, const void *neighbor)
+{
+    return *(const int *) rank - ((const oriel_neighbor_t *) neighbor)->rank;
+}
+
+oriel_neighbor_t *oriel_window_neighbor(const oriel_window_t *window, int rank)
+{
+    return bsearch(&rank, window->neighbors, (size_t) window->neighbor_count,
+                   sizeof *window->neighbors, compare_rank);
+}
+
+static oriel_target_t *first_contact(oriel_window_t *window, int rank)
+{
+    oriel_target_t ***page = &window->pages[rank / ORIEL_TARGETS_PER_PAGE];
+    if (*page == empty_page) {
+        oriel_target_t **fresh = calloc(page_length(window), sizeof(oriel_target_t *));
+        if (fresh == NULL) {
+            return NULL;
+        }
+        *page = fresh;
+    }
+    oriel_target_t *target = oriel_node_open(window, oriel_window_neighbor(window, rank));
+    (*page)[rank % ORIEL_TARGETS_PER_PAGE] = target;
+    return target;
+}
+
+int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target)
+{
+    if (rank < 0 || rank >= window->size) {
+        return oriel_fail(window->win, MPI_ERR_RANK, "The window has no rank %d; its size is %d.",
+                          rank, window->size);
+    }
+    *target = oriel_window_known(window, rank);
+    if (*target == NULL && (*target = first_contact(window, rank)) == NULL) {
+        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory to reach rank %d.",
+                          rank);
+    }
+    return MPI_SUCCESS;
+}
+
+void oriel_window_push(oriel_window_t *window)
+{
+    for (oriel_target_t *target = window->busy; target != NULL; target = target->next_busy) {
+        target->pushed = target->issued;
+        target->link->push(target);
+    }
+}
+
+/* The first target that has not caught up with the last push. Unlists idle ones on the way. */
+static const oriel_target_t *first_behind(oriel_window_t *window, oriel_completion_t completion)
+{
+    for (oriel_target_t **link = &window->busy; *link != NULL;) {
+        oriel_target_t *target = *link;
+        if (target->completed < oriel_min(target->pushed, oriel_target_goal(target, completion))) {
+            return target;
+        }
+        if (target->completed == target->issued) {
+            target->is_busy = false;
+            *link = target->next_busy;
+        } else {
+            link = &target->next_busy;
+        }
+    }
+    return NULL;
+}
+
+void oriel_window_drain(oriel_window_t *window, oriel_completion_t completion)
+{
+    oriel_wait_t wait = {0};
+    oriel_window_push(window);
+    for (const oriel_target_t *behind; (behind = first_behind(window, completion)) != NULL;) {
+        wait.on_network = behind->link->on_network;
+        oriel_wait_step(&wait);
+    }
+}

@@ -1,0 +1,72 @@
+/* What the links know of a window: its ranks, its memory here, and the targets touched so far.
+ *
+ * Callers hold the process lock.
+ */
+#ifndef ORIEL_LINK_WINDOW_H
+#define ORIEL_LINK_WINDOW_H
+
+#include "ompi/mca/osc/rdma/link/target.h"
+
+/** A rank of the window that the node link reaches; the caller is one too. */
+typedef struct {
+    int rank;
+    int disp_unit;
+    oriel_peer_t *peer;
+    oriel_control_t *control;
+    oriel_ref_t control_ref;
+    oriel_region_t memory; /* unless the window is dynamic */
+    oriel_peer_t *holder;  /* whose addresses and segment `memory` has: rank 0's, if it holds all */
+} oriel_neighbor_t;
+
+/* Targets are found through pages, so that a window pays for the ranks that it touches. */
+enum { ORIEL_TARGETS_PER_PAGE = 256 };
+
+typedef struct oriel_window {
+    oriel_target_t ***pages; /* a page without targets is a shared one, full of NULL */
+    int size;
+    int deferred_error;   /* the class of the first error that no call has returned yet */
+    oriel_target_t *busy; /* has every target with unfinished batches, and perhaps others */
+    struct ompi_win_t *win;
+    int rank;
+    bool dynamic;
+    oriel_neighbor_t *neighbors; /* in rank order */
+    int neighbor_count;
+    oriel_neighbor_t *self;
+} oriel_window_t;
+
+/** NULL if `rank`, which may be any number, has not been touched. */
+ORIEL_INLINE oriel_target_t *oriel_window_known(const oriel_window_t *window, int rank)
+{
+    unsigned index = (unsigned) rank;
+    return index < (unsigned) window->size
+               ? window->pages[index / ORIEL_TARGETS_PER_PAGE][index % ORIEL_TARGETS_PER_PAGE]
+               : NULL;
+}
+
+/** Make room for the targets, once size is set. False if memory runs out. */
+bool oriel_window_open(oriel_window_t *window);
+
+/** Release the targets and the neighbors, also of a window that was never opened. */
+void oriel_window_close(oriel_window_t *window);
+
+/** The target for `rank`, made on first use. Returns an MPI error class, having reported it. */
+int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target);
+
+/** NULL if the node link does not reach `rank`. */
+oriel_neighbor_t *oriel_window_neighbor(const oriel_window_t *window, int rank);
+
+/** Complete every operation issued so far. */
+void oriel_window_drain(oriel_window_t *window, oriel_completion_t completion);
+
+/** Start all of them on their way. */
+void oriel_window_push(oriel_window_t *window);
+
+/** Keep a reported error for the next synchronization call. */
+static inline void oriel_window_defer(oriel_window_t *window, int error_class)
+{
+    if (window->deferred_error == 0) {
+        window->deferred_error = error_class;
+    }
+}
+
+#endif /* ORIEL_LINK_WINDOW_H */
