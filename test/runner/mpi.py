@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from model import BUILD, JOBS, ROOT, Test
-from routes import ROUTES
+from routes import HOSTS, ROUTES, deal, why_no_hosts
 
 FULL_SECONDS = 600
 
@@ -41,7 +41,7 @@ def parse_header(line: str) -> Header:
         match word.split("=", 1):
             case ["ranks", counts] if re.fullmatch(r"[1-9]\d*(,[1-9]\d*)*", counts):
                 header.ranks = [int(count) for count in counts.split(",")]
-            case ["routes", routes] if routes:
+            case ["routes", routes] if set(routes.split(",")) <= set(ROUTES):
                 header.routes = routes.split(",")
             case ["mca", setting] if "=" in setting:
                 name, value = setting.split("=", 1)
@@ -69,9 +69,11 @@ def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
     mca = {"mpi_yield_when_idle": str(int(crowded))} | route.mca | header.mca
     command = [str(BUILD / "bin/orielrun"), "--oversubscribe", "--bind-to", "none"]
     command += ["-n", str(ranks), "-x", f"ORIEL_TEST_ROUTE={route_name}"]
+    for name, value in route.environment.items():
+        command += ["-x", f"{name}={value}"]
     for name, value in mca.items():
         command += ["--mca", name, value]
-    return command
+    return [HOSTS, *command, "-H", deal(ranks)] if route.across_hosts else command
 
 
 def tests_of(source: Path) -> Iterator[Test]:
@@ -82,7 +84,7 @@ def tests_of(source: Path) -> Iterator[Test]:
     for header in map(parse_header, lines):
         # Lines that differ only in their parameters still need different names.
         details = header.arguments + [f"{name}={value}" for name, value in header.mca.items()]
-        for route in filter(ROUTES.__contains__, header.routes):
+        for route in header.routes:
             for ranks in header.ranks:
                 launch = launch_command(route, ranks, header)
                 yield Test(
@@ -93,6 +95,7 @@ def tests_of(source: Path) -> Iterator[Test]:
                     full=header.full,
                     aborts=header.aborts,
                     output=header.output,
+                    skip_reason=why_no_hosts() if ROUTES[route].across_hosts else None,
                 )
 
 

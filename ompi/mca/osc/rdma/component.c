@@ -1,10 +1,12 @@
 /* osc rdma: the component's parameters, performance variables and selection. */
 #include "ompi/mca/osc/rdma/api/calls.h"
 
+#include "ompi/runtime/mpiruntime.h"
 #include "opal/mca/base/mca_base_pvar.h"
 
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 #include "opal/mca/common/oriel/host/version.h"
 
@@ -30,6 +32,23 @@ static void register_counter(const char *name, unsigned long *counter, const cha
         NULL, NULL, NULL, counter);
 }
 
+static void register_link(void)
+{
+    static const mca_base_var_enum_value_t links[] = {
+        {ORIEL_LINK_AUTO, "auto"}, {ORIEL_LINK_MESSAGE, "message"}, {0, NULL}};
+    mca_base_var_enum_t *names = NULL;
+    oriel_settings.link = ORIEL_LINK_AUTO;
+    if (mca_base_var_enum_create("osc_rdma_link", links, &names) == OPAL_SUCCESS) {
+        (void) mca_base_component_var_register(
+            &mca_osc_rdma_component.osc_version, "link",
+            "How other ranks are reached: auto uses shared memory on a node and messages off it; "
+            "message uses messages for all",
+            MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
+            &oriel_settings.link);
+        OBJ_RELEASE(names);
+    }
+}
+
 static int component_register(void)
 {
     if (!oriel_host_matches("osc rdma")) {
@@ -40,6 +59,16 @@ static int component_register(void)
         &mca_osc_rdma_component.osc_version, "priority",
         "Priority of this component among those selected; osc/sm has 100", MCA_BASE_VAR_TYPE_INT,
         NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, &priority);
+    register_link();
+    register_flag("progress_thread", &oriel_settings.progress_thread, false, OPAL_INFO_LVL_2,
+                  "Serve ranks on other nodes from a thread while this one computes. Open MPI then "
+                  "takes all of its locks, as under MPI_THREAD_MULTIPLE");
+    oriel_settings.progress_interval = 500;
+    (void) mca_base_component_var_register(
+        &mca_osc_rdma_component.osc_version, "progress_interval",
+        "Longest sleep of the idle progress thread, in microseconds",
+        MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
+        &oriel_settings.progress_interval);
     register_flag(
         "allow_unattached", &oriel_settings.allow_unattached, false, OPAL_INFO_LVL_2,
         "Let operations on a dynamic window reach memory that the target has not attached, "
@@ -57,6 +86,16 @@ static int component_register(void)
                      "Messages sent through a BTL, replies included");
     register_counter("datatypes_sent", &oriel_counters.datatypes_sent,
                      "Descriptions of target datatypes sent through a BTL");
+    return OMPI_SUCCESS;
+}
+
+/* This runs before the PML starts, which must know that a second thread will drive it. */
+static int component_open(void)
+{
+    if (oriel_settings.progress_thread) {
+        ompi_mpi_thread_multiple = true;
+        opal_set_using_threads(true);
+    }
     return OMPI_SUCCESS;
 }
 
@@ -79,9 +118,12 @@ static int component_query(ompi_win_t *win, void **base, size_t size, int disp_u
 
 static int component_finalize(void)
 {
+    oriel_enter();
+    oriel_message_finalize();
     oriel_progress_stop();
     oriel_node_finalize();
     oriel_datatype_finalize();
+    oriel_leave();
     return OMPI_SUCCESS;
 }
 
@@ -92,6 +134,7 @@ ompi_osc_base_component_t mca_osc_rdma_component = {
             .mca_component_name = "rdma",
             MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                   OMPI_RELEASE_VERSION),
+            .mca_open_component = component_open,
             .mca_register_component_params = component_register,
         },
     .osc_init = component_init,

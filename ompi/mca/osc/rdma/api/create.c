@@ -8,7 +8,6 @@
 
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/info.h"
-#include "ompi/mca/osc/rdma/link/node/node.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
 #include "opal/mca/common/oriel/heap.h"
 
@@ -162,7 +161,9 @@ static int prepare_links(const plan_t *plan)
     oriel_module_t *module = plan->module;
     int error =
         plan->flavor == MPI_WIN_FLAVOR_SHARED ? map_shared_memory(&module->window) : MPI_SUCCESS;
-    oriel_node_listen(&module->window);
+    if (error == MPI_SUCCESS) {
+        error = oriel_window_listen(&module->window);
+    }
     return error == MPI_SUCCESS ? oriel_barrier_prepare(module) : error;
 }
 
@@ -190,7 +191,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
                  struct ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
     plan_t plan = {.module = malloc(sizeof *plan.module),
-                   .roster = {.comm = comm},
+                   .roster = {.comm = comm, .needs_one_node = flavor == MPI_WIN_FLAVOR_SHARED},
                    .info = info,
                    .flavor = flavor,
                    .memory = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL};
@@ -258,7 +259,7 @@ int oriel_shared_query(ompi_win_t *win, int rank, size_t *size, int *disp_unit, 
             rank == MPI_PROC_NULL ? first_with_memory(window) : oriel_window_neighbor(window, rank);
         void *address = neighbor != NULL ? address_here(window, neighbor) : NULL;
         *size = address != NULL ? neighbor->memory.length : 0;
-        *disp_unit = neighbor != NULL ? neighbor->disp_unit : 1;
+        *disp_unit = oriel_window_disp_unit(window, neighbor != NULL ? neighbor->rank : rank);
         memcpy(baseptr, &address, sizeof address);
         module->loads_and_stores |= *size != 0 && neighbor != window->self;
     }

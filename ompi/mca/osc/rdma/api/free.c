@@ -6,6 +6,7 @@
 
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
+#include "ompi/mca/osc/rdma/link/message/message.h"
 #include "opal/mca/common/oriel/heap.h"
 
 void oriel_module_destroy(oriel_module_t *module)
@@ -53,6 +54,7 @@ int oriel_free(ompi_win_t *win)
     if (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT) {
         /* Left open by the program. All ranks are past the host's last barrier, and serve nobody.
          */
+        oriel_message_finalize();
         oriel_progress_stop();
     } else if (oriel_access_is_open(module) || module->exposed) {
         error = oriel_fail_epoch(module, "MPI_Win_free");

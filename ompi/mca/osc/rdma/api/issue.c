@@ -144,6 +144,9 @@ static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *tran
     if (request == NULL) {
         return oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a request.");
     }
+    if (transfer->action.traits & ORIEL_FETCHES) {
+        transfer->action.traits |= ORIEL_REQUESTED;
+    }
     uint64_t completed_before = target->completed;
     uint64_t borrowed_before = target->borrowed;
     int error = hand_over(target, transfer);

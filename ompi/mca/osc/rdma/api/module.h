@@ -32,7 +32,8 @@ typedef struct {
     oriel_access_t access;
     oriel_window_t window;
 
-    int lock_count; /* in ORIEL_ACCESS_LOCKS */
+    int lock_count;       /* in ORIEL_ACCESS_LOCKS */
+    bool holds_exclusive; /* one of those may be exclusive */
     bool lock_all_unchecked;
     oriel_target_t *locked; /* by MPI_Win_lock_all, so far */
     bool exposed;           /* between post and wait */

@@ -2,6 +2,8 @@
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 
+#include "ompi/runtime/mpiruntime.h"
+
 /* A completed store must be visible before any later load, as when two ranks each put and then get.
  */
 ORIEL_INLINE void order_memory(void)
@@ -23,6 +25,17 @@ static int check_may_lock(const oriel_module_t *module, const char *call, bool b
     return MPI_SUCCESS;
 }
 
+/* A lock over the network is only requested. Programs avoid deadlock by locking in a fixed order,
+ * so where it matters the earlier ones are secured first. Threads have no order to keep. */
+static void keep_lock_order(oriel_module_t *module, bool exclusive)
+{
+    bool first = module->lock_count == 0;
+    module->holds_exclusive = exclusive || (module->holds_exclusive && !first);
+    if (!first && module->holds_exclusive && ompi_mpi_thread_provided != MPI_THREAD_MULTIPLE) {
+        oriel_window_drain(&module->window, ORIEL_AT_TARGET);
+    }
+}
+
 ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
     oriel_target_t *target = oriel_window_known(&module->window, rank);
@@ -37,6 +50,7 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
         return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
                           "Rank %d is already locked by this process.", rank);
     }
+    keep_lock_order(module, exclusive);
     module->access = ORIEL_ACCESS_LOCKS;
     module->lock_count++;
     if (assertion & MPI_MODE_NOCHECK) {

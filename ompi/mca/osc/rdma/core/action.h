@@ -12,6 +12,7 @@ enum {
     ORIEL_ATOMIC = 2,
     ORIEL_UNATTACHED =
         4, /* no table vouches for the addresses: the owner must see that they exist */
+    ORIEL_REQUESTED = 8, /* it fetches, and has a request that can carry its error */
 };
 
 typedef struct {

@@ -11,9 +11,10 @@
 typedef struct {
     oriel_run_t run;
     struct oriel_request *request;
+    uint32_t record; /* its number in the batch */
 } oriel_delivery_t;
 
-/** The owner sets `records` and both capacities, and zeroes the rest. */
+/** The owner sets `records` and both capacities, multiples of 8, and zeroes the rest. */
 typedef struct {
     unsigned char *records;
     uint32_t capacity, used;
@@ -41,25 +42,31 @@ ORIEL_INLINE unsigned char *oriel_batch_append(oriel_batch_t *batch, oriel_recor
     return place + sizeof record;
 }
 
-ORIEL_INLINE bool oriel_batch_fits(const oriel_batch_t *batch, uint64_t bytes)
-{
-    return sizeof(oriel_record_t) + oriel_record_padded(bytes) <= batch->capacity - batch->used;
-}
+/** Likewise, for a form that has an extra. */
+unsigned char *oriel_batch_append_extra(oriel_batch_t *batch, oriel_record_t record,
+                                        oriel_record_extra_t extra, uint64_t bytes);
 
-/** Add a plain transfer as one record, or return false and leave it to a walk. */
+enum { ORIEL_LARGEST_HEADER = sizeof(oriel_record_t) + sizeof(oriel_record_extra_t) };
+
+/** Make the list of deliveries longer. False if memory runs out. */
+bool oriel_batch_grow_deliveries(oriel_batch_t *batch);
+
+/** Add a plain transfer as one record. False if it does not fit, or memory runs out. */
 ORIEL_INLINE bool oriel_batch_add_plain(oriel_batch_t *batch, const oriel_transfer_t *transfer)
 {
     uint64_t operand_bytes = oriel_operand_bytes(transfer->action, transfer->bytes);
-    if (!oriel_batch_fits(batch, operand_bytes)) {
+    if (sizeof(oriel_record_t) + operand_bytes > batch->capacity - batch->used) {
         return false;
     }
     if (transfer->action.traits & ORIEL_FETCHES) {
         if (transfer->bytes > batch->result_capacity - batch->result_bytes
-            || batch->delivery_count == batch->delivery_capacity) {
+            || (batch->delivery_count == batch->delivery_capacity
+                && !oriel_batch_grow_deliveries(batch))) {
             return false;
         }
-        batch->deliveries[batch->delivery_count++] = (oriel_delivery_t){
-            oriel_run_of(transfer->result.address, transfer->bytes), transfer->request};
+        batch->deliveries[batch->delivery_count++] =
+            (oriel_delivery_t){oriel_run_of(transfer->result.address, transfer->bytes),
+                               transfer->request, batch->record_count};
         batch->result_bytes += (uint32_t) transfer->bytes;
     }
     oriel_record_t record = {transfer->target.address, (uint32_t) transfer->bytes, transfer->action,
@@ -78,7 +85,15 @@ uint64_t oriel_batch_room(const oriel_batch_t *batch, oriel_action_t action);
 /** Add a run just taken from `walk`, which fits in the room. False if memory runs out. */
 bool oriel_batch_add_run(oriel_batch_t *batch, oriel_walk_t *walk, const oriel_run_t *run);
 
+/** Add `bytes` of a walk whose target side is open at the target. False if memory runs out. */
+bool oriel_batch_add_data(oriel_batch_t *batch, oriel_walk_t *walk, uint64_t bytes);
+
 /** Copy the batch's results to the buffers that asked for them. */
 void oriel_batch_deliver(const oriel_batch_t *batch, const unsigned char *results);
+
+/** Likewise, but for the records that have a bit in `refused`, or for all if that is NULL, give
+ *  `error` to the request instead. */
+void oriel_batch_deliver_some(const oriel_batch_t *batch, const unsigned char *results,
+                              const unsigned char *refused, int error);
 
 #endif /* ORIEL_BATCH_H */

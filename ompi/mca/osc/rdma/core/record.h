@@ -10,9 +10,17 @@
 #include "ompi/mca/osc/rdma/core/run.h"
 
 typedef enum {
-    ORIEL_FORM_BLOCK,   /* `length` bytes at `address` */
-    ORIEL_FORM_STRIDED, /* such blocks, as an oriel_record_repeat_t says */
+    ORIEL_FORM_BLOCK, /* `length` bytes at `address` */
+
+    /* Where the origin has checked the range, and walks the target's datatype itself: */
     ORIEL_FORM_SIGNAL,  /* store `address` in the count `length` bytes into the control block */
+    ORIEL_FORM_STRIDED, /* blocks like the first form's, as `repeat` says */
+
+    /* Where the target does both: */
+    ORIEL_FORM_OPEN,   /* check the buffer at `address` that `open` describes */
+    ORIEL_FORM_LAYOUT, /* start the layout in slot `address` anew, with `length` bytes of nodes */
+    ORIEL_FORM_MORE_LAYOUT, /* its next `length` bytes */
+    ORIEL_FORM_DATA,        /* the next `length` bytes of the open buffer */
 } oriel_form_t;
 
 typedef struct {
@@ -22,10 +30,27 @@ typedef struct {
     uint8_t form;
 } oriel_record_t;
 
-typedef struct {
-    uint64_t count;
-    int64_t stride;
-} oriel_record_repeat_t;
+enum { ORIEL_NO_LAYOUT = -1 };
+
+typedef union {
+    struct {
+        uint64_t count;
+        int64_t stride;
+    } repeat;
+    struct {
+        uint64_t count; /* of instances, or without a layout of bytes */
+        int64_t slot;
+    } open;
+    struct {
+        uint64_t node_count;
+        int64_t extent;
+    } layout;
+} oriel_record_extra_t;
+
+ORIEL_INLINE bool oriel_form_has_extra(oriel_form_t form)
+{
+    return form >= ORIEL_FORM_STRIDED && form <= ORIEL_FORM_LAYOUT;
+}
 
 ORIEL_INLINE uint64_t oriel_record_padded(uint64_t bytes)
 {
@@ -43,6 +68,7 @@ typedef struct {
     oriel_form_t form;
     oriel_action_t action;
     oriel_run_t run;
+    oriel_record_extra_t extra;
     const unsigned char *operand;
     unsigned char *result;
 } oriel_item_t;
@@ -69,20 +95,21 @@ ORIEL_INLINE bool oriel_reader_next(oriel_reader_t *reader, oriel_item_t *item)
         return false;
     }
     memcpy(&record, header, sizeof record);
-    *item = (oriel_item_t){.form = record.form,
-                           .action = record.action,
-                           .run = oriel_run_of(record.address, record.length)};
+    item->form = record.form;
+    item->action = record.action;
+    item->run = oriel_run_of(record.address, record.length);
+    if (oriel_form_has_extra(record.form)) {
+        if ((header = oriel_reader_take(&rest, sizeof item->extra)) == NULL) {
+            return false;
+        }
+        memcpy(&item->extra, header, sizeof item->extra);
+    }
     if (record.form == ORIEL_FORM_STRIDED) {
-        oriel_record_repeat_t repeat;
-        if ((header = oriel_reader_take(&rest, sizeof repeat)) == NULL) {
+        if (item->extra.repeat.count > INT32_MAX) {
             return false;
         }
-        memcpy(&repeat, header, sizeof repeat);
-        if (repeat.count > INT32_MAX) {
-            return false;
-        }
-        item->run.count = repeat.count;
-        item->run.stride = repeat.stride;
+        item->run.count = item->extra.repeat.count;
+        item->run.stride = item->extra.repeat.stride;
     }
     uint64_t bytes = oriel_run_bytes(&item->run);
     uint64_t result_bytes = oriel_result_bytes(record.action, bytes);

@@ -4,7 +4,12 @@
 
 #include <stdbool.h>
 
+enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE };
+
 typedef struct {
+    int link;
+    bool progress_thread;
+    unsigned progress_interval; /* microseconds */
     bool allow_unattached;
     bool cma;
     bool no_locks;

@@ -48,7 +48,8 @@ ORIEL_INLINE bool oriel_window_lock_try(oriel_window_lock_t *lock, oriel_lock_cl
         if ((word & ORIEL_LOCK_WANTED_BIT) && oriel_lock_claim_gives_way(claim)) {
             return false;
         }
-        next = word + ORIEL_LOCK_ONE_SHARER;
+        /* A waiter that is still trying sets the hint again. */
+        next = (word & ~(uint32_t) ORIEL_LOCK_WANTED_BIT) + ORIEL_LOCK_ONE_SHARER;
     } else if (word >= ORIEL_LOCK_ONE_SHARER) {
         if (!(word & ORIEL_LOCK_WANTED_BIT)) {
             atomic_fetch_or_explicit(lock, ORIEL_LOCK_WANTED_BIT, memory_order_relaxed);

@@ -8,6 +8,7 @@
 #include "ompi/mca/coll/coll.h"
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 
 typedef struct oriel_placement {
     oriel_ref_t control;
@@ -61,39 +62,112 @@ int oriel_roster_agree(const oriel_roster_t *roster, int error)
     return status != OMPI_SUCCESS || any_failed ? MPI_ERR_WIN : MPI_SUCCESS;
 }
 
-static int list_neighbors(const oriel_roster_t *roster, oriel_window_t *window)
+static int no_memory(const oriel_window_t *window)
 {
-    window->neighbors = calloc((size_t) window->size, sizeof *window->neighbors);
-    if (window->neighbors == NULL) {
-        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
+    return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
+}
+
+static bool is_neighbor(const oriel_roster_t *roster, const oriel_window_t *window, int rank,
+                        bool alone)
+{
+    return rank == window->rank || (!alone && roster->ranks[rank].node == node_identity());
+}
+
+static int refuse_sharing(const oriel_roster_t *roster, const oriel_window_t *window, int rank,
+                          int cause)
+{
+    if (!roster->needs_one_node) {
+        return MPI_ERR_RMA_SHARED;
+    }
+    if (cause == 0) {
+        return oriel_fail(window->win, MPI_ERR_RMA_SHARED,
+                          "A shared window must lie on one node, and rank %d is on another.", rank);
+    }
+    return oriel_fail(window->win, MPI_ERR_RMA_SHARED,
+                      "The shared memory of rank %d cannot be opened through /proc/%d/fd: %s.",
+                      rank, (int) roster->ranks[rank].card.pid, strerror(cause));
+}
+
+/* The ranks of this node, or if `alone` just this one. */
+static int list_neighbors(const oriel_roster_t *roster, oriel_window_t *window, bool alone)
+{
+    size_t count = 1;
+    for (int rank = 0; rank < window->size; rank++) {
+        count += rank != window->rank && is_neighbor(roster, window, rank, alone);
+    }
+    free(window->neighbors);
+    window->neighbor_count = 0;
+    if ((window->neighbors = calloc(count, sizeof *window->neighbors)) == NULL) {
+        return no_memory(window);
     }
     for (int rank = 0; rank < window->size; rank++) {
         const oriel_introduction_t *other = &roster->ranks[rank];
-        oriel_neighbor_t *neighbor = &window->neighbors[window->neighbor_count++];
-        *neighbor = (oriel_neighbor_t){.rank = rank, .disp_unit = other->disp_unit};
-        if (other->node != node_identity()) {
-            return oriel_fail(window->win, MPI_ERR_WIN,
-                              "Rank %d is on another node, and a window must lie on one node.",
-                              rank);
-        }
-        int cause = oriel_peer_open(&other->card, &neighbor->peer);
-        if (cause != 0) {
-            return oriel_fail(
-                window->win, MPI_ERR_WIN,
-                "The shared memory of rank %d cannot be opened through /proc/%d/fd: %s.", rank,
-                (int) other->card.pid, strerror(cause));
+        if (is_neighbor(roster, window, rank, alone)) {
+            oriel_neighbor_t *neighbor = &window->neighbors[window->neighbor_count++];
+            *neighbor = (oriel_neighbor_t){.rank = rank, .disp_unit = other->disp_unit};
+            int cause = oriel_peer_open(&other->card, &neighbor->peer);
+            if (cause != 0) {
+                return refuse_sharing(roster, window, rank, cause);
+            }
+        } else if (roster->needs_one_node) {
+            return refuse_sharing(roster, window, rank, 0);
         }
     }
     window->self = oriel_window_neighbor(window, window->rank);
     return MPI_SUCCESS;
 }
 
+static int keep_disp_units(const oriel_roster_t *roster, oriel_window_t *window)
+{
+    bool differ = false;
+    for (int rank = 1; rank < window->size; rank++) {
+        differ |= roster->ranks[rank].disp_unit != roster->ranks[0].disp_unit;
+    }
+    if (differ && (window->disp_units = malloc((size_t) window->size * sizeof(int))) == NULL) {
+        return no_memory(window);
+    }
+    for (int rank = 0; differ && rank < window->size; rank++) {
+        window->disp_units[rank] = roster->ranks[rank].disp_unit;
+    }
+    return MPI_SUCCESS;
+}
+
+static int agree_on_neighbors(const oriel_roster_t *roster, oriel_window_t *window, bool alone)
+{
+    oriel_enter();
+    int error = list_neighbors(roster, window, alone);
+    if (error == MPI_SUCCESS && window->disp_units == NULL) {
+        error = keep_disp_units(roster, window);
+    }
+    oriel_leave();
+    return oriel_roster_agree(roster, error);
+}
+
+/* The node link needs each side to map the other. If any pair cannot, all fall back on messages. */
+static int choose_links(const oriel_roster_t *roster, oriel_window_t *window)
+{
+    if (roster->needs_one_node) {
+        return agree_on_neighbors(roster, window, false);
+    }
+    bool by_message = false;
+    for (int rank = 0; rank < window->size; rank++) {
+        by_message |= roster->ranks[rank].wants_messages;
+    }
+    if (!by_message && agree_on_neighbors(roster, window, false) == MPI_SUCCESS) {
+        return MPI_SUCCESS;
+    }
+    return agree_on_neighbors(roster, window, true);
+}
+
 int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
                            oriel_introduction_t mine)
 {
+    static _Atomic uint64_t windows_made;
     int error = MPI_SUCCESS;
     mine.node = node_identity();
     int cause = oriel_segment_card(&mine.card);
+    mine.key = mine.card.cookie + ++windows_made;
+    mine.wants_messages = oriel_settings.link == ORIEL_LINK_MESSAGE;
     roster->ranks = malloc((size_t) window->size * sizeof *roster->ranks);
     roster->placements = malloc((size_t) window->size * sizeof *roster->placements);
     oriel_enter();
@@ -101,17 +175,15 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
         error = oriel_fail(window->win, MPI_ERR_NO_MEM, "Shared memory cannot be made (memfd): %s.",
                            strerror(cause));
     } else if (roster->ranks == NULL || roster->placements == NULL) {
-        error = oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
+        error = no_memory(window);
     }
     oriel_leave();
     if (oriel_roster_agree(roster, error) != MPI_SUCCESS
         || gather(roster, &mine, roster->ranks, sizeof mine) != OMPI_SUCCESS) {
         return MPI_ERR_WIN;
     }
-    oriel_enter();
-    error = list_neighbors(roster, window);
-    oriel_leave();
-    return oriel_roster_agree(roster, error);
+    window->key = roster->ranks[0].key;
+    return choose_links(roster, window);
 }
 
 static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window, bool in_one_piece)

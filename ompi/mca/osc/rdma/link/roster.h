@@ -13,13 +13,16 @@
 typedef struct {
     uint64_t node;
     oriel_card_t card;
+    uint64_t key; /* rank 0's counts */
     uint64_t size;
     int32_t disp_unit;
-    int32_t wants_own_pages; /* alloc_shared_noncontig */
+    bool wants_messages;  /* osc_rdma_link=message */
+    bool wants_own_pages; /* alloc_shared_noncontig */
 } oriel_introduction_t;
 
 typedef struct {
     struct ompi_communicator_t *comm;
+    bool needs_one_node;         /* a shared window */
     oriel_introduction_t *ranks; /* by rank */
     struct oriel_placement *placements;
 } oriel_roster_t;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 
 static oriel_target_t *empty_page[ORIEL_TARGETS_PER_PAGE];
@@ -26,6 +27,17 @@ bool oriel_window_open(oriel_window_t *window)
     return window->pages != NULL;
 }
 
+int oriel_window_listen(oriel_window_t *window)
+{
+    oriel_node_listen(window);
+    return window->neighbor_count < window->size ? oriel_message_listen(window) : MPI_SUCCESS;
+}
+
+int oriel_window_disp_unit(const oriel_window_t *window, int rank)
+{
+    return window->disp_units != NULL ? window->disp_units[rank] : window->self->disp_unit;
+}
+
 static void close_page(const oriel_window_t *window, oriel_target_t **page)
 {
     for (size_t i = 0; i < page_length(window); i++) {
@@ -38,6 +50,7 @@ static void close_page(const oriel_window_t *window, oriel_target_t **page)
 
 void oriel_window_close(oriel_window_t *window)
 {
+    oriel_message_stop_listening(window);
     for (size_t page = 0; window->pages != NULL && page < page_count(window); page++) {
         if (window->pages[page] != empty_page) {
             close_page(window, window->pages[page]);
@@ -45,6 +58,7 @@ void oriel_window_close(oriel_window_t *window)
     }
     free(window->pages);
     free(window->neighbors);
+    free(window->disp_units);
 }
 
 static int compare_rank(const void *rank, const void *neighbor)
@@ -58,19 +72,21 @@ oriel_neighbor_t *oriel_window_neighbor(const oriel_window_t *window, int rank)
                    sizeof *window->neighbors, compare_rank);
 }
 
-static oriel_target_t *first_contact(oriel_window_t *window, int rank)
+static int first_contact(oriel_window_t *window, int rank, oriel_target_t **target)
 {
     oriel_target_t ***page = &window->pages[rank / ORIEL_TARGETS_PER_PAGE];
     if (*page == empty_page) {
         oriel_target_t **fresh = calloc(page_length(window), sizeof(oriel_target_t *));
         if (fresh == NULL) {
-            return NULL;
+            return MPI_ERR_NO_MEM;
         }
         *page = fresh;
     }
-    oriel_target_t *target = oriel_node_open(window, oriel_window_neighbor(window, rank));
-    (*page)[rank % ORIEL_TARGETS_PER_PAGE] = target;
-    return target;
+    const oriel_neighbor_t *neighbor = oriel_window_neighbor(window, rank);
+    int error = neighbor != NULL ? oriel_node_open(window, neighbor, target)
+                                 : oriel_message_open(window, rank, target);
+    (*page)[rank % ORIEL_TARGETS_PER_PAGE] = *target;
+    return error;
 }
 
 int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target)
@@ -80,9 +96,14 @@ int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **targe
                           rank, window->size);
     }
     *target = oriel_window_known(window, rank);
-    if (*target == NULL && (*target = first_contact(window, rank)) == NULL) {
-        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory to reach rank %d.",
-                          rank);
+    int error = *target != NULL ? MPI_SUCCESS : first_contact(window, rank, target);
+    if (error == MPI_ERR_NO_MEM) {
+        return oriel_fail(window->win, error, "There is no memory to reach rank %d.", rank);
+    }
+    if (error != MPI_SUCCESS) {
+        return oriel_fail(
+            window->win, error,
+            "No BTL reaches rank %d. Include one that does, such as tcp, in --mca btl.", rank);
     }
     return MPI_SUCCESS;
 }

@@ -32,6 +32,9 @@ typedef struct oriel_window {
     oriel_neighbor_t *neighbors; /* in rank order */
     int neighbor_count;
     oriel_neighbor_t *self;
+    uint64_t key;    /* names the window in messages */
+    bool listens;    /* for them */
+    int *disp_units; /* by rank; NULL if all equal this rank's */
 } oriel_window_t;
 
 /** NULL if `rank`, which may be any number, has not been touched. */
@@ -45,6 +48,12 @@ ORIEL_INLINE oriel_target_t *oriel_window_known(const oriel_window_t *window, in
 
 /** Make room for the targets, once size is set. False if memory runs out. */
 bool oriel_window_open(oriel_window_t *window);
+
+/** Serve the other ranks from now on; call it before they learn that the window exists. Returns an
+ *  MPI error class, having reported it. */
+int oriel_window_listen(oriel_window_t *window);
+
+int oriel_window_disp_unit(const oriel_window_t *window, int rank);
 
 /** Release the targets and the neighbors, also of a window that was never opened. */
 void oriel_window_close(oriel_window_t *window);

@@ -176,7 +176,8 @@ static bool joins_group(const piece_t *piece)
         return false;
     }
     if (!(piece->action.traits & ORIEL_ATOMIC)) {
-        return piece->action.traits == first->action.traits && job.bytes < GROUP_BYTES;
+        return !(first->action.traits & ORIEL_ATOMIC)
+               && piece->action.operation == first->action.operation && job.bytes < GROUP_BYTES;
     }
     return (first->action.traits & ORIEL_ATOMIC) && job.bytes + piece->length <= SCRATCH_BYTES
            && oriel_stripe_of(job.control, piece->address)

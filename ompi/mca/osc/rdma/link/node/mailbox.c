@@ -118,11 +118,7 @@ static ORIEL_NOINLINE void fail_batch(const oriel_parcel_t *parcel, oriel_servic
     const oriel_target_t *target = &parcel->node->super;
     int error = report_failure(target, service);
     oriel_window_defer(target->window, error);
-    for (uint32_t i = 0; i < parcel->batch.delivery_count; i++) {
-        if (parcel->batch.deliveries[i].request != NULL) {
-            parcel->batch.deliveries[i].request->super.req_status.MPI_ERROR = error;
-        }
-    }
+    oriel_batch_deliver_some(&parcel->batch, NULL, NULL, error);
 }
 
 static int collect(mailbox_t *mailbox)

@@ -151,11 +151,12 @@ static const oriel_link_t node_link = {
     .close = node_close,
 };
 
-oriel_target_t *oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor)
+int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
+                    oriel_target_t **target)
 {
     oriel_node_target_t *node = malloc(sizeof *node);
     if (node == NULL) {
-        return NULL;
+        return MPI_ERR_NO_MEM;
     }
     *node = (oriel_node_target_t){
         .super = {.base = neighbor->memory.base,
@@ -169,7 +170,8 @@ oriel_target_t *oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *
     };
     oriel_memory_init(&node->super.memory, neighbor->holder, neighbor->holder == window->self->peer,
                       &neighbor->control->table, window->dynamic ? NULL : &neighbor->memory);
-    return &node->super;
+    *target = &node->super;
+    return MPI_SUCCESS;
 }
 
 static int poll_node(void)

@@ -9,8 +9,9 @@
 
 #include "ompi/mca/osc/rdma/link/window.h"
 
-/** A new target, or NULL if memory runs out. */
-oriel_target_t *oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor);
+/** Make a target. Returns MPI_SUCCESS or MPI_ERR_NO_MEM. */
+int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
+                    oriel_target_t **target);
 
 /** Serve neighbors' batches from now on. Before they learn of a window of this process's. */
 void oriel_node_listen(const oriel_window_t *window);

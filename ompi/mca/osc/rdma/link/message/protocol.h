@@ -1,0 +1,61 @@
+/* The messages of the message link. Both ends run the same build on the same kind of processor.
+ *
+ * A batch is a header and records. Its reply is a header and the results; if records were refused,
+ * then also an oriel_refusal_t and a bit for each record. Each direction between two ranks of a
+ * window numbers all of its messages, and the receiver takes them in that order.
+ */
+#ifndef ORIEL_PROTOCOL_H
+#define ORIEL_PROTOCOL_H
+
+#include "ompi/mca/osc/rdma/core/serve.h"
+
+enum {
+    ORIEL_MESSAGE_REPLY = 1 << 0,
+    /* Before the records: */
+    ORIEL_MESSAGE_LOCK_SHARED = 1 << 1,
+    ORIEL_MESSAGE_LOCK_EXCLUSIVE = 1 << 2,
+    /* After them: */
+    ORIEL_MESSAGE_UNLOCK = 1 << 3,
+    ORIEL_MESSAGE_SIGNAL = 1 << 4,
+    /* No reply: a signal with nothing before it that its sender waits for. */
+    ORIEL_MESSAGE_QUIET = 1 << 5,
+    /* The results may be sent straight from the window. The origin then holds back its next unlock
+     * or signal until they have come, since either lets others write there. */
+    ORIEL_MESSAGE_BY_REFERENCE = 1 << 6,
+
+    ORIEL_MESSAGE_LOCKS = ORIEL_MESSAGE_LOCK_SHARED | ORIEL_MESSAGE_LOCK_EXCLUSIVE,
+    ORIEL_MESSAGE_CLOSES = ORIEL_MESSAGE_UNLOCK | ORIEL_MESSAGE_SIGNAL,
+};
+
+typedef struct {
+    uint64_t window;
+    int32_t source;
+    uint32_t sequence;
+    uint32_t result_bytes;
+    uint32_t answers; /* in a reply: the batch's sequence number */
+    uint16_t record_count;
+    uint8_t flags;
+    uint8_t detail; /* a batch's oriel_signal_t, or a reply's oriel_verdict_t */
+    uint32_t unused;
+} oriel_header_t;
+
+enum {
+    ORIEL_MESSAGE_MAX_BYTES = 128 << 10,
+    ORIEL_MESSAGE_MAX_RECORDS = ORIEL_MESSAGE_MAX_BYTES / sizeof(oriel_record_t),
+    /* Credits: batches from one origin to one target that may be unanswered at a time. */
+    ORIEL_MESSAGE_CREDITS = 8,
+};
+
+/** What a reply may need beyond its header and results. */
+ORIEL_INLINE uint64_t oriel_refusal_bytes(uint64_t record_count)
+{
+    return sizeof(oriel_refusal_t) + (record_count + 7) / 8;
+}
+
+typedef struct {
+    oriel_header_t header;
+    const unsigned char *body;
+    size_t body_bytes;
+} oriel_message_t;
+
+#endif /* ORIEL_PROTOCOL_H */

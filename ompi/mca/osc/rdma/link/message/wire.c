@@ -1,0 +1,242 @@
+#include "ompi/mca/osc/rdma/link/message/wire.h"
+
+#include "ompi_config.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/bml/base/base.h"
+#include "ompi/runtime/mpiruntime.h"
+
+#include "ompi/mca/osc/rdma/core/progress.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+
+enum {
+    TAG = MCA_BTL_TAG_OSC_RDMA,
+    /* Without PRIORITY, btl/tcp leaves a send to its next poll. */
+    FLAGS = MCA_BTL_DES_FLAGS_PRIORITY | MCA_BTL_DES_FLAGS_BTL_OWNERSHIP,
+    /* Smaller messages keep to one connection: there they cannot overtake each other. */
+    STRIPED_BYTES = 32 << 10,
+};
+
+/* A draft that a BTL turned down, or without one, a message that could not be passed on at once. */
+typedef struct held {
+    struct held *next;
+    oriel_draft_t draft;
+    size_t bytes;
+    unsigned char message[];
+} held_t;
+
+static oriel_receiver_t *deliver;
+static held_t *first_held, **last_held = &first_held;
+/* Some BTLs poll for messages when they are short of room, which is under our lock. */
+static _Thread_local bool inside_btl;
+
+void oriel_wire_abort(const char *cause)
+{
+    (void) fprintf(stderr, "Oriel (osc rdma): %s. The job cannot go on.\n", cause);
+    ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
+    abort();
+}
+
+static held_t *hold(size_t bytes)
+{
+    held_t *held = malloc(sizeof *held + bytes);
+    if (held == NULL) {
+        oriel_wire_abort("there is no memory to keep a message");
+    }
+    *held = (held_t){0};
+    *last_held = held;
+    last_held = &held->next;
+    return held;
+}
+
+static void hold_segments(const mca_btl_base_descriptor_t *descriptor)
+{
+    size_t bytes = 0;
+    for (size_t i = 0; i < descriptor->des_segment_count; i++) {
+        bytes += descriptor->des_segments[i].seg_len;
+    }
+    held_t *held = hold(bytes);
+    for (size_t i = 0; i < descriptor->des_segment_count; i++) {
+        const mca_btl_base_segment_t *segment = &descriptor->des_segments[i];
+        memcpy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
+        held->bytes += segment->seg_len;
+    }
+}
+
+static void on_receive(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,
+                       mca_btl_base_descriptor_t *descriptor, void *unused)
+{
+    (void) btl, (void) tag, (void) unused;
+    if (inside_btl) {
+        hold_segments(descriptor);
+        return;
+    }
+    oriel_enter();
+    if (deliver != NULL && descriptor->des_segment_count == 1) {
+        deliver(descriptor->des_segments[0].seg_addr.pval, descriptor->des_segments[0].seg_len);
+    } else if (deliver != NULL) {
+        hold_segments(descriptor);
+    }
+    oriel_leave();
+}
+
+/* Shared-memory BTLs number their peers as they are added, so all of them go in at once. */
+static bool add_known_processes(void)
+{
+    size_t count = 0;
+    ompi_proc_t **procs = ompi_proc_get_allocated(&count);
+    opal_bitmap_t reachable;
+    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
+    int status =
+        procs != NULL ? opal_bitmap_init(&reachable, (int) count) : OMPI_ERR_OUT_OF_RESOURCE;
+    if (status == OMPI_SUCCESS) {
+        status = mca_bml.bml_add_procs(count, procs, &reachable);
+    }
+    OBJ_DESTRUCT(&reachable);
+    free(procs);
+    return status == OMPI_SUCCESS || status == OMPI_ERR_UNREACH;
+}
+
+bool oriel_wire_start(oriel_receiver_t *receiver)
+{
+    if (deliver != NULL) {
+        return true;
+    }
+    bool pml_uses_btls = ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] != NULL;
+    if ((!pml_uses_btls && !add_known_processes())
+        || mca_bml.bml_register(TAG, on_receive, NULL) != OMPI_SUCCESS) {
+        return false;
+    }
+    deliver = receiver;
+    return true;
+}
+
+void oriel_wire_stop(void)
+{
+    deliver = NULL;
+}
+
+bool oriel_wire_connect(oriel_wire_t *wire, ompi_group_t *group, int rank)
+{
+    mca_bml_base_endpoint_t *endpoint =
+        mca_bml_base_get_endpoint(ompi_group_peer_lookup(group, rank));
+    if (endpoint == NULL || endpoint->btl_send.arr_size == 0) {
+        return false;
+    }
+    *wire = (oriel_wire_t){.endpoint = endpoint, .max_bytes = endpoint->btl_max_send_size};
+    return true;
+}
+
+/* The host lists the connections by falling bandwidth. Large messages take turns on the best. */
+static mca_bml_base_btl_t *choose_lane(oriel_wire_t *wire, size_t bytes)
+{
+    const mca_bml_base_btl_array_t *lanes = &wire->endpoint->btl_send;
+    mca_bml_base_btl_t *best = lanes->bml_btls;
+    if (bytes < STRIPED_BYTES) {
+        return best;
+    }
+    if (++wire->turn >= lanes->arr_size
+        || best[wire->turn].btl->btl_bandwidth != best->btl->btl_bandwidth) {
+        wire->turn = 0;
+    }
+    return best + wire->turn;
+}
+
+static mca_btl_base_descriptor_t *refer_to(mca_bml_base_btl_t *lane, size_t bytes,
+                                           const void *payload, size_t payload_bytes)
+{
+    mca_btl_base_descriptor_t *descriptor = NULL;
+    size_t taken = payload_bytes;
+    opal_convertor_t convertor;
+    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &ompi_mpi_byte.dt.super,
+                                             payload_bytes, payload, 0, &convertor);
+    mca_bml_base_prepare_src(lane, &convertor, MCA_BTL_NO_ORDER, bytes, &taken, FLAGS, &descriptor);
+    OBJ_DESTRUCT(&convertor);
+    if (descriptor != NULL && taken != payload_bytes) {
+        mca_bml_base_free(lane, descriptor);
+        return NULL;
+    }
+    return descriptor;
+}
+
+bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, size_t payload_bytes,
+                      oriel_draft_t *draft)
+{
+    mca_bml_base_btl_t *lane = choose_lane(wire, bytes + payload_bytes);
+    inside_btl = true;
+    mca_btl_base_descriptor_t *descriptor =
+        payload_bytes != 0 ? refer_to(lane, bytes, payload, payload_bytes) : NULL;
+    if (descriptor == NULL) {
+        mca_bml_base_alloc(lane, &descriptor, MCA_BTL_NO_ORDER, bytes + payload_bytes, FLAGS);
+        if (descriptor != NULL) {
+            descriptor->des_segments[0].seg_len = bytes + payload_bytes;
+        }
+        if (descriptor != NULL && payload_bytes != 0) {
+            memcpy((char *) descriptor->des_segments[0].seg_addr.pval + bytes, payload,
+                   payload_bytes);
+        }
+    }
+    inside_btl = false;
+    if (descriptor == NULL) {
+        return false;
+    }
+    mca_btl_base_segment_t *first = descriptor->des_segments;
+    *draft = (oriel_draft_t){first->seg_addr.pval, first->seg_len, descriptor, lane};
+    return true;
+}
+
+static void on_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                    mca_btl_base_descriptor_t *descriptor, int status)
+{
+    (void) btl, (void) endpoint, (void) descriptor;
+    if (status != OPAL_SUCCESS && ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED) {
+        oriel_wire_abort("a BTL lost a message to another rank");
+    }
+}
+
+static bool try_send(const oriel_draft_t *draft)
+{
+    draft->descriptor->des_segments[0].seg_len = draft->bytes;
+    draft->descriptor->des_cbfunc = on_sent;
+    inside_btl = true;
+    int status = mca_bml_base_send(draft->lane, draft->descriptor, TAG);
+    inside_btl = false;
+    if (status < 0 && status != OPAL_ERR_OUT_OF_RESOURCE
+        && status != OPAL_ERR_TEMP_OUT_OF_RESOURCE) {
+        oriel_wire_abort("a BTL cannot send to another rank any more");
+    }
+    return status >= 0;
+}
+
+void oriel_wire_send(const oriel_draft_t *draft)
+{
+    oriel_counters.messages_sent++;
+    if (!try_send(draft)) {
+        hold(0)->draft = *draft;
+    }
+}
+
+int oriel_wire_poll(void)
+{
+    int done = 0;
+    held_t *rest = first_held;
+    first_held = NULL;
+    last_held = &first_held;
+    while (rest != NULL) {
+        held_t *held = rest;
+        rest = held->next;
+        if (held->draft.descriptor == NULL) {
+            deliver(held->message, held->bytes);
+            done++;
+        } else if (!try_send(&held->draft)) {
+            hold(0)->draft = held->draft;
+        }
+        free(held);
+    }
+    return done;
+}
