@@ -15,14 +15,6 @@ int oriel_fail_epoch(const oriel_module_t *module, const char *call)
                       module->exposed ? ", and an MPI_Win_post awaits its MPI_Win_wait" : "");
 }
 
-void oriel_await(const oriel_target_t *target, oriel_signal_t signal)
-{
-    oriel_wait_t wait = {.on_network = target->link->on_network};
-    while (!oriel_target_has_sent(target, signal, target->standing.awaited[signal])) {
-        oriel_wait_step(&wait);
-    }
-}
-
 static void take_share_of_lock_all(oriel_module_t *module, oriel_target_t *target)
 {
     oriel_standing_t *standing = &target->standing;
@@ -55,7 +47,7 @@ int oriel_admit(oriel_module_t *module, int rank, oriel_target_t **target)
             return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
                               "Rank %d is not in the group given to MPI_Win_start.", rank);
         }
-        oriel_await(*target, ORIEL_SIGNAL_POST);
+        (*target)->link->follow_post(*target, (*target)->standing.posts);
         break;
     case ORIEL_ACCESS_LOCKS:
         return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,

@@ -38,7 +38,4 @@ ORIEL_INLINE bool oriel_access_is_open(const oriel_module_t *module)
 /** MPI_ERR_RMA_SYNC: `call` does not go with the epoch that is open, or with there being none. */
 int oriel_fail_epoch(const oriel_module_t *module, const char *call) __attribute__((cold));
 
-/** Wait until the target has sent as many such signals as are awaited. */
-void oriel_await(const oriel_target_t *target, oriel_signal_t signal);
-
 #endif /* ORIEL_EPOCH_H */

@@ -50,8 +50,7 @@ void oriel_barrier(oriel_module_t *module)
         oriel_target_t *behind = oriel_window_known(window, rank_at(window, -distance));
         drain_all_but(window, ahead);
         oriel_target_signal(ahead, ORIEL_SIGNAL_BARRIER);
-        behind->standing.awaited[ORIEL_SIGNAL_BARRIER] = module->barriers;
-        oriel_await(behind, ORIEL_SIGNAL_BARRIER);
+        oriel_target_await(behind, ORIEL_SIGNAL_BARRIER, module->barriers);
     }
     if (window->busy != NULL) {
         oriel_window_drain(window, ORIEL_AT_TARGET);

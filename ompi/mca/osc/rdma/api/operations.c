@@ -38,15 +38,6 @@ ORIEL_INLINE void apply_here(oriel_control_t *control, plain_t plain, uint64_t a
                              uint64_t shift)
 {
     oriel_run_t run = oriel_run_of(address, plain.bytes);
-    if ((plain.action.traits & ORIEL_ATOMIC)
-        && ORIEL_LIKELY(address % ORIEL_STRIPE_BYTES + plain.bytes <= ORIEL_STRIPE_BYTES)) {
-        oriel_spin_lock_t *stripe = oriel_stripe_of(control, address);
-        oriel_spin_lock(stripe);
-        oriel_reduce(plain.action, oriel_pointer(address + shift), plain.operand, plain.result,
-                     plain.bytes);
-        oriel_spin_unlock(stripe);
-        return;
-    }
     oriel_applier_t applier = {.control = control};
     oriel_apply(&applier, plain.action, &run, shift, plain.operand, plain.result);
     oriel_applier_rest(&applier);

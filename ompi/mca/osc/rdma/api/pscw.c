@@ -79,7 +79,7 @@ int oriel_post(ompi_group_t *group, int assertion, ompi_win_t *win)
             module->access = ORIEL_ACCESS_NONE;
         }
         for (int i = 0; i < module->posted.count; i++) {
-            module->posted.targets[i]->standing.awaited[ORIEL_SIGNAL_COMPLETE]++;
+            module->posted.targets[i]->standing.completes++;
             oriel_target_signal(module->posted.targets[i], ORIEL_SIGNAL_POST);
         }
     }
@@ -87,7 +87,7 @@ int oriel_post(ompi_group_t *group, int assertion, ompi_win_t *win)
     return error;
 }
 
-/* The first operation on each target waits for its post. */
+/* The first operation on each target is made to follow its post. */
 int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
 {
     (void) assertion;
@@ -99,7 +99,7 @@ int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
         oriel_change_access(module, ORIEL_ACCESS_START);
         for (int i = 0; i < module->started.count; i++) {
             module->started.targets[i]->standing.started = module->epoch;
-            module->started.targets[i]->standing.awaited[ORIEL_SIGNAL_POST]++;
+            module->started.targets[i]->standing.posts++;
         }
     }
     oriel_leave();
@@ -140,7 +140,8 @@ int oriel_wait(ompi_win_t *win)
         return oriel_finish_sync(module, fail_unexposed(module, "MPI_Win_wait"));
     }
     for (int i = 0; i < module->posted.count; i++) {
-        oriel_await(module->posted.targets[i], ORIEL_SIGNAL_COMPLETE);
+        const oriel_target_t *origin = module->posted.targets[i];
+        oriel_target_await(origin, ORIEL_SIGNAL_COMPLETE, origin->standing.completes);
     }
     module->exposed = false;
     oriel_leave();
@@ -151,8 +152,7 @@ static bool all_have_completed(const oriel_partners_t *posted)
 {
     for (int i = 0; i < posted->count; i++) {
         const oriel_target_t *origin = posted->targets[i];
-        if (!oriel_target_has_sent(origin, ORIEL_SIGNAL_COMPLETE,
-                                   origin->standing.awaited[ORIEL_SIGNAL_COMPLETE])) {
+        if (!oriel_target_has_sent(origin, ORIEL_SIGNAL_COMPLETE, origin->standing.completes)) {
             return false;
         }
     }

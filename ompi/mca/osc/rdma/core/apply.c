@@ -1,15 +1,5 @@
 #include "ompi/mca/osc/rdma/core/apply.h"
 
-static void hold_stripe(oriel_applier_t *applier, uint64_t address)
-{
-    oriel_spin_lock_t *stripe = oriel_stripe_of(applier->control, address);
-    if (applier->held != stripe) {
-        oriel_applier_rest(applier);
-        oriel_spin_lock(stripe);
-        applier->held = stripe;
-    }
-}
-
 static ORIEL_NOINLINE void reduce_gapped(oriel_action_t action, unsigned char *target,
                                          const void *operand, void *result)
 {
@@ -26,17 +16,18 @@ static ORIEL_NOINLINE void reduce_gapped(oriel_action_t action, unsigned char *t
     }
 }
 
-void oriel_apply_atomic(oriel_applier_t *applier, oriel_action_t action, const oriel_run_t *run,
-                        uint64_t shift, const unsigned char *operand, unsigned char *result)
+oriel_spin_lock_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
+                                              oriel_run_t run, uint64_t shift,
+                                              const unsigned char *operand, unsigned char *result)
 {
     uint64_t from = oriel_address(operand);
     uint64_t to = oriel_address(result);
-    for (uint64_t block = 0; block < run->count; block++) {
-        uint64_t address = oriel_run_block(run, block);
-        for (uint64_t left = run->length; left > 0;) {
+    for (uint64_t block = 0; block < run.count; block++) {
+        uint64_t address = oriel_run_block(&run, block);
+        for (uint64_t left = run.length; left > 0;) {
             uint64_t bytes = oriel_stripe_share(address, left, oriel_element_size(action));
             unsigned char *target = oriel_pointer(address + shift);
-            hold_stripe(applier, address);
+            oriel_applier_hold(&applier, address);
             if (ORIEL_UNLIKELY(action.element == ORIEL_SHORT_INT)) {
                 reduce_gapped(action, target, oriel_pointer(from), oriel_pointer(to));
             } else {
@@ -48,4 +39,5 @@ void oriel_apply_atomic(oriel_applier_t *applier, oriel_action_t action, const o
             left -= bytes;
         }
     }
+    return applier.held;
 }

@@ -20,22 +20,35 @@ ORIEL_INLINE void oriel_applier_rest(oriel_applier_t *applier)
     }
 }
 
-void oriel_apply_atomic(oriel_applier_t *applier, oriel_action_t action, const oriel_run_t *run,
-                        uint64_t shift, const unsigned char *operand, unsigned char *result);
-
-/** `run` has the owner's addresses, which lie `shift` further on here. Operand and result are
- *  packed, and are looked at only if the action has them. */
-ORIEL_INLINE void oriel_apply(oriel_applier_t *applier, oriel_action_t action,
-                              const oriel_run_t *run, uint64_t shift, const unsigned char *operand,
-                              unsigned char *result)
+ORIEL_INLINE void oriel_applier_hold(oriel_applier_t *applier, uint64_t address)
 {
-    if (action.traits & ORIEL_ATOMIC) {
-        oriel_apply_atomic(applier, action, run, shift, operand, result);
-    } else if (action.traits & ORIEL_FETCHES) {
-        oriel_run_gather(run, shift, result);
-    } else {
-        oriel_run_scatter(run, shift, operand);
+    oriel_spin_lock_t *stripe = oriel_stripe_of(applier->control, address);
+    if (applier->held != stripe) {
+        oriel_applier_rest(applier);
+        oriel_spin_lock(stripe);
+        applier->held = stripe;
     }
+}
+
+/* Counters and links are single 64-bit integers, for which a kernel's call is most of the cost. */
+ORIEL_INLINE bool oriel_reduce_word(oriel_action_t action, void *target, const void *operand,
+                                    uint64_t bytes)
+{
+    uint64_t old = 0;
+    uint64_t value = 0;
+    if (bytes != sizeof old || (action.element != ORIEL_INT64 && action.element != ORIEL_UINT64)
+        || (action.operation != ORIEL_SUM && action.operation != ORIEL_COMPARE_SWAP)) {
+        return false;
+    }
+    memcpy(&old, target, sizeof old);
+    memcpy(&value, operand, sizeof value);
+    if (action.operation == ORIEL_SUM) {
+        value += old;
+    } else if (memcmp(&old, (const unsigned char *) operand + sizeof old, sizeof old) != 0) {
+        return true;
+    }
+    memcpy(target, &value, sizeof value);
+    return true;
 }
 
 /** Fetch and reduce packed elements, whose stripe the caller holds. */
@@ -45,7 +58,36 @@ ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *
     if (action.traits & ORIEL_FETCHES) {
         oriel_copy(result, target, bytes);
     }
-    oriel_kernel_of(action)(target, operand, bytes);
+    if (!oriel_reduce_word(action, target, operand, bytes)) {
+        oriel_kernel_of(action)(target, operand, bytes);
+    }
+}
+
+/** Returns the stripe that is held afterwards. */
+oriel_spin_lock_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
+                                              oriel_run_t run, uint64_t shift,
+                                              const unsigned char *operand, unsigned char *result);
+
+/** `run` has the owner's addresses, which lie `shift` further on here. Operand and result are
+ *  packed, and are looked at only if the action has them. */
+ORIEL_INLINE void oriel_apply(oriel_applier_t *applier, oriel_action_t action,
+                              const oriel_run_t *run, uint64_t shift, const unsigned char *operand,
+                              unsigned char *result)
+{
+    if (!(action.traits & ORIEL_ATOMIC)) {
+        if (action.traits & ORIEL_FETCHES) {
+            oriel_run_gather(run, shift, result);
+        } else {
+            oriel_run_scatter(run, shift, operand);
+        }
+    } else if (ORIEL_LIKELY(run->count == 1 && action.element != ORIEL_SHORT_INT
+                            && run->address % ORIEL_STRIPE_BYTES + run->length
+                                   <= ORIEL_STRIPE_BYTES)) {
+        oriel_applier_hold(applier, run->address);
+        oriel_reduce(action, oriel_pointer(run->address + shift), operand, result, run->length);
+    } else {
+        applier->held = oriel_apply_across_stripes(*applier, action, *run, shift, operand, result);
+    }
 }
 
 #endif /* ORIEL_APPLY_H */

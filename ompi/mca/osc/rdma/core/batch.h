@@ -36,7 +36,12 @@ ORIEL_INLINE unsigned char *oriel_batch_append(oriel_batch_t *batch, oriel_recor
                                                uint64_t bytes)
 {
     unsigned char *place = batch->records + batch->used;
-    memcpy(place, &record, sizeof record);
+    /* Field by field: a wide load of what narrow stores have just built would stall. */
+    oriel_record_t *header = (oriel_record_t *) place;
+    header->address = record.address;
+    header->length = record.length;
+    header->action = record.action;
+    header->form = record.form;
     batch->used += (uint32_t) (sizeof record + oriel_record_padded(bytes));
     batch->record_count++;
     return place + sizeof record;

@@ -13,8 +13,9 @@ typedef enum {
     ORIEL_FORM_BLOCK, /* `length` bytes at `address` */
 
     /* Where the origin has checked the range, and walks the target's datatype itself: */
-    ORIEL_FORM_SIGNAL,  /* store `address` in the count `length` bytes into the control block */
-    ORIEL_FORM_STRIDED, /* blocks like the first form's, as `repeat` says */
+    ORIEL_FORM_SIGNAL,    /* store `address` in the count `length` bytes into the control block */
+    ORIEL_FORM_STRIDED,   /* blocks like the first form's, as `repeat` says */
+    ORIEL_FORM_REFERENCE, /* a put or get whose data stays at the origin, where `reference` says */
 
     /* Where the target does both: */
     ORIEL_FORM_OPEN,   /* check the buffer at `address` that `open` describes */
@@ -37,6 +38,10 @@ typedef union {
         uint64_t count;
         int64_t stride;
     } repeat;
+    struct {
+        uint64_t address;
+        uint64_t length;
+    } reference;
     struct {
         uint64_t count; /* of instances, or without a layout of bytes */
         int64_t slot;

@@ -26,6 +26,19 @@ void oriel_target_notify(oriel_target_t *target, oriel_request_t *request)
     target->last_request = request;
 }
 
+void oriel_target_await(const oriel_target_t *target, oriel_signal_t signal, uint32_t count)
+{
+    oriel_wait_t wait = {.on_network = target->link->on_network};
+    while (!oriel_target_has_sent(target, signal, count)) {
+        oriel_wait_step(&wait);
+    }
+}
+
+void oriel_target_await_post(oriel_target_t *target, uint32_t count)
+{
+    oriel_target_await(target, ORIEL_SIGNAL_POST, count);
+}
+
 void oriel_target_begin_batch(oriel_target_t *target)
 {
     target->issued++;

@@ -24,6 +24,10 @@ typedef struct {
     void (*unlock)(oriel_target_t *target, bool exclusive);
     /** Publish `sent[signal]` after all earlier operations, without a further call. May wait. */
     void (*signal)(oriel_target_t *target, oriel_signal_t signal);
+    /** Let no later operation take effect before the target has sent `count` posts. May wait.
+     * Nobody else looks for posts, so a link that holds operations back at the target need not send
+     * them. */
+    void (*follow_post)(oriel_target_t *target, uint32_t count);
     /** See to it that all batches complete without a further call. Never waits. */
     void (*push)(oriel_target_t *target);
     void (*close)(oriel_target_t *target);
@@ -32,9 +36,9 @@ typedef struct {
 
 /** The epochs' own record of a target, which no link reads. */
 typedef struct {
-    uint64_t admitted; /* the access epoch in which operations need no further check */
-    uint64_t started;  /* the last one that MPI_Win_start opened to this target */
-    uint32_t awaited[ORIEL_SIGNALS];
+    uint64_t admitted;         /* the access epoch in which operations need no further check */
+    uint64_t started;          /* the last one that MPI_Win_start opened to this target */
+    uint32_t posts, completes; /* how many it owes in all */
     uint8_t lock;
     oriel_target_t *next_locked;
 } oriel_standing_t;
@@ -87,7 +91,13 @@ ORIEL_INLINE bool oriel_target_has_sent(const oriel_target_t *target, oriel_sign
     return heard - count <= INT32_MAX;
 }
 
+/** Wait until it has. */
+void oriel_target_await(const oriel_target_t *target, oriel_signal_t signal, uint32_t count);
+
 /* For links. */
+
+/** follow_post for a link whose posts are signals like any other. */
+void oriel_target_await_post(oriel_target_t *target, uint32_t count);
 
 void oriel_target_begin_batch(oriel_target_t *target);
 void oriel_target_end_batch(oriel_target_t *target);

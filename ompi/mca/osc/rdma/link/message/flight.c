@@ -132,10 +132,10 @@ oriel_flight_t *oriel_flight_with_room(oriel_remote_t *remote, uint64_t record_b
     return needed <= flight->batch.capacity || grow(flight, needed) ? flight : NULL;
 }
 
-/* Only one batch precedes a grant, so that a target keeps little for those who wait. */
+/* Only one batch precedes a grant or a post, so that a target keeps little for those who wait. */
 static bool must_stay(const oriel_remote_t *remote, const oriel_flight_t *flight)
 {
-    unsigned blockers = ORIEL_MESSAGE_LOCKS
+    unsigned blockers = ORIEL_MESSAGE_LOCKS | ORIEL_MESSAGE_AFTER_POST
                         | (flight->flags & ORIEL_MESSAGE_CLOSES ? ORIEL_MESSAGE_BY_REFERENCE : 0);
     for (const oriel_flight_t *earlier = remote->oldest; earlier != flight;
          earlier = earlier->next) {
@@ -168,7 +168,8 @@ static bool send_flight(oriel_remote_t *remote, oriel_flight_t *flight)
     oriel_header_t header = {.result_bytes = batch->result_bytes,
                              .record_count = (uint16_t) batch->record_count,
                              .flags = flight->flags,
-                             .detail = flight->signal};
+                             .detail = flight->signal,
+                             .posts = flight->posts};
     oriel_remote_send(remote, header, &draft);
     return true;
 }

@@ -15,6 +15,7 @@ typedef struct oriel_flight {
     oriel_batch_t batch; /* its capacity is what the wire takes or, if less, what is allocated */
     uint32_t allocated;
     uint32_t sequence;
+    uint32_t posts;
     uint8_t flags;
     uint8_t signal;
     const void *payload; /* the last record's operand, if that stays in the user's buffer */

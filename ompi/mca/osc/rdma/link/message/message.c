@@ -48,10 +48,21 @@ static void message_unlock(oriel_target_t *target, bool exclusive)
 
 static void message_signal(oriel_target_t *target, oriel_signal_t signal)
 {
+    if (signal == ORIEL_SIGNAL_POST) {
+        oriel_service_resume((oriel_remote_t *) target);
+        return;
+    }
     oriel_flight_t *flight = open_flight((oriel_remote_t *) target);
     flight->flags |= ORIEL_MESSAGE_SIGNAL;
     flight->signal = (uint8_t) signal;
     oriel_flight_dispatch((oriel_remote_t *) target);
+}
+
+static void message_follow_post(oriel_target_t *target, uint32_t count)
+{
+    oriel_flight_t *flight = open_flight((oriel_remote_t *) target);
+    flight->flags |= ORIEL_MESSAGE_AFTER_POST;
+    flight->posts = count;
 }
 
 static void message_push(oriel_target_t *target)
@@ -76,6 +87,7 @@ static const oriel_link_t message_link = {
     .lock = message_lock,
     .unlock = message_unlock,
     .signal = message_signal,
+    .follow_post = message_follow_post,
     .push = message_push,
     .close = message_close,
     .on_network = true,

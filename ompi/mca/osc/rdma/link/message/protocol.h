@@ -23,6 +23,9 @@ enum {
      * or signal until they have come, since either lets others write there. */
     ORIEL_MESSAGE_BY_REFERENCE = 1 << 6,
 
+    /* Serve it only once `posts` posts have named its origin, which thus never hears of them. */
+    ORIEL_MESSAGE_AFTER_POST = 1 << 7,
+
     ORIEL_MESSAGE_LOCKS = ORIEL_MESSAGE_LOCK_SHARED | ORIEL_MESSAGE_LOCK_EXCLUSIVE,
     ORIEL_MESSAGE_CLOSES = ORIEL_MESSAGE_UNLOCK | ORIEL_MESSAGE_SIGNAL,
 };
@@ -36,7 +39,7 @@ typedef struct {
     uint16_t record_count;
     uint8_t flags;
     uint8_t detail; /* a batch's oriel_signal_t, or a reply's oriel_verdict_t */
-    uint32_t unused;
+    uint32_t posts;
 } oriel_header_t;
 
 enum {

@@ -27,6 +27,12 @@ static bool is_consistent(const oriel_remote_t *remote, const oriel_header_t *ba
            && !((batch->flags & ORIEL_MESSAGE_QUIET) && batch->record_count != 0);
 }
 
+static bool has_post(const oriel_remote_t *remote, const oriel_header_t *batch)
+{
+    return !(batch->flags & ORIEL_MESSAGE_AFTER_POST)
+           || remote->super.sent[ORIEL_SIGNAL_POST] - batch->posts <= INT32_MAX;
+}
+
 static bool has_lock(oriel_remote_t *remote, oriel_control_t *control, unsigned flags)
 {
     if (!(flags & ORIEL_MESSAGE_LOCKS) || remote->holds_lock) {
@@ -100,7 +106,7 @@ static bool try_batch(oriel_remote_t *remote, const oriel_message_t *batch)
     if (!is_consistent(remote, header)) {
         return reject(remote, header);
     }
-    if (!has_lock(remote, site.control, header->flags)) {
+    if (!has_post(remote, header) || !has_lock(remote, site.control, header->flags)) {
         return false;
     }
     if (header->flags & ORIEL_MESSAGE_QUIET) {

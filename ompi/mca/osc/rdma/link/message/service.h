@@ -1,7 +1,8 @@
 /* The message link at the target: take the lock, serve the records, release or signal, and reply.
  *
- * A batch that needs a lock which is taken, or a reply for which the BTL has no room, waits with
- * those behind it until a later poll. Nothing here ever blocks, as it runs in the BTL's callback.
+ * A batch that needs a lock which is taken, a post that has not been made, or a reply for which the
+ * BTL has no room, waits with those behind it until a later poll. Nothing here ever blocks, as it
+ * runs in the BTL's callback.
  */
 #ifndef ORIEL_SERVICE_H
 #define ORIEL_SERVICE_H

@@ -19,13 +19,16 @@ typedef struct {
     /* A hint, and the target's heartbeat: set by a claim-back, cleared whenever the target polls.
      */
     _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint32_t away;
-    uint64_t announced_before; /* the rest of the stack */
+    _Atomic uint32_t target_has_cma; /* a hint too: the target can reach the origin */
+    uint64_t announced_before;       /* the rest of the stack */
 } oriel_channel_t;
 
 enum {
     ORIEL_PARCEL_RESULTS = 16 << 10,
     ORIEL_PARCEL_RECORDS = ORIEL_PARCEL_RESULTS + ORIEL_CACHE_LINE,
     ORIEL_PARCEL_BYTES = ORIEL_PARCEL_RECORDS + ORIEL_PARCEL_RESULTS,
+    ORIEL_PARCEL_HEAD =
+        1024, /* fetched ahead by hand; the processor follows a longer stream itself */
     ORIEL_SLOT_RECORDS = ORIEL_RING_PAYLOAD - sizeof(oriel_ref_t),
 };
 
@@ -40,7 +43,12 @@ typedef struct {
 } oriel_posting_t;
 
 /** A reply's note. */
-typedef enum { ORIEL_SERVED, ORIEL_SERVED_BAD_ADDRESS, ORIEL_NOT_SERVED } oriel_service_t;
+typedef enum {
+    ORIEL_SERVED,
+    ORIEL_SERVED_BAD_ADDRESS,
+    ORIEL_NOT_SERVED,
+    ORIEL_HANDED_BACK, /* a reference that the target could not follow */
+} oriel_service_t;
 
 ORIEL_INLINE bool oriel_batch_rides_in_slot(uint64_t record_bytes, uint64_t result_bytes)
 {

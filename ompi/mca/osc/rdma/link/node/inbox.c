@@ -4,7 +4,9 @@
 
 #include "ompi/mca/osc/rdma/core/apply.h"
 #include "ompi/mca/osc/rdma/core/memory.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/node/channel.h"
+#include "ompi/mca/osc/rdma/link/node/cma.h"
 
 typedef struct {
     oriel_channel_t *channel;
@@ -40,21 +42,41 @@ static ORIEL_NOINLINE void adopt_channels(void)
         if (grown == NULL) {
             return;
         }
+        atomic_store_explicit(&caller.channel->target_has_cma,
+                              oriel_settings.cma && oriel_cma_reaches(caller.origin),
+                              memory_order_relaxed);
         callers = grown;
         callers[caller_count++] = caller;
         unanswered = caller.channel->announced_before;
     }
 }
 
-static oriel_service_t execute(oriel_reader_t reader, oriel_control_t *control)
+static ORIEL_NOINLINE oriel_service_t follow_reference(const caller_t *caller, oriel_item_t item)
+{
+    oriel_run_t at_origin = oriel_run_of(item.extra.reference.address, item.extra.reference.length);
+    unsigned char *here = oriel_pointer(item.run.address);
+    oriel_cma_begin(caller->origin, NULL);
+    oriel_cma_add(item.action.traits & ORIEL_FETCHES ? ORIEL_PUT : ORIEL_GET, &at_origin, here,
+                  here);
+    oriel_cma_status_t status = oriel_cma_end();
+    if (status == ORIEL_CMA_DENIED || status == ORIEL_CMA_CUT_OFF) {
+        atomic_store_explicit(&caller->channel->target_has_cma, 0, memory_order_relaxed);
+    }
+    return status == ORIEL_CMA_DONE ? ORIEL_SERVED : ORIEL_HANDED_BACK;
+}
+
+static oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
+                               oriel_control_t *control)
 {
     oriel_service_t service = ORIEL_SERVED;
     oriel_applier_t applier = {.control = control};
-    oriel_item_t item;
+    oriel_item_t item = {0};
     while (oriel_reader_next(&reader, &item)) {
         if (item.form == ORIEL_FORM_SIGNAL) {
             oriel_applier_rest(&applier);
             oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
+        } else if (item.form == ORIEL_FORM_REFERENCE) {
+            service = follow_reference(caller, item);
         } else if (ORIEL_UNLIKELY(item.action.traits & ORIEL_UNATTACHED)
                    && !oriel_run_is_in_process(&item.run)) {
             service = ORIEL_SERVED_BAD_ADDRESS;
@@ -82,11 +104,16 @@ static void serve(const caller_t *caller, uint64_t number)
     unsigned char *parcel =
         in_slot ? NULL : oriel_peer_at(caller->origin, posting.parcel, ORIEL_PARCEL_BYTES);
     if (parcel != NULL) {
+        for (size_t at = 0; at < oriel_min(reader.record_bytes, ORIEL_PARCEL_HEAD);
+             at += ORIEL_CACHE_LINE) {
+            __builtin_prefetch(parcel + at);
+        }
         reader.records = parcel;
         reader.results = parcel + ORIEL_PARCEL_RECORDS;
     }
     if (in_slot || parcel != NULL) {
-        service = execute(reader, oriel_peer_at(self, posting.control, sizeof(oriel_control_t)));
+        service =
+            execute(caller, reader, oriel_peer_at(self, posting.control, sizeof(oriel_control_t)));
     }
     if (in_slot && reader.result_bytes != 0) {
         oriel_copy(reply->payload, results, reader.result_bytes);

@@ -16,6 +16,14 @@ enum {
     POLLS_PER_CLOCK = 16,
     /* From here on, staging data for an absent target costs more than a call of its own. */
     UNSTAGED_BYTES = 8 << 10,
+    /* From here on, a copy by each side of half the data beats two pipelined copies of all of it.
+     */
+    SHARED_COPY_BYTES = 256 << 10,
+    LARGEST_SHARE_BYTES = 2 << 20,
+    /* A target that keeps up gets a burst in parts of this size, and works while the rest is
+       issued. */
+    EARLY_BYTES = 512,
+    EARLY_BATCHES = 4,
 };
 
 /* Batches `collected` to `posted` - 1 are in the ring; an open one has the next slot reserved. */
@@ -77,13 +85,14 @@ static void post(mailbox_t *mailbox)
 {
     oriel_parcel_t *parcel = mailbox->open;
     const oriel_batch_t *batch = &parcel->batch;
-    oriel_posting_t posting = {.control = parcel->node->neighbor->control_ref,
-                               .parcel = parcel->buffer};
-    if (oriel_batch_rides_in_slot(batch->used, batch->result_bytes)) {
-        memcpy(posting.records, batch->records, sizeof posting.records);
-    }
     oriel_ring_slot_t *slot = oriel_ring_request(&mailbox->channel->ring, mailbox->posted);
-    memcpy(slot->payload, &posting, sizeof posting);
+    oriel_posting_t *posting = (oriel_posting_t *) slot->payload;
+    posting->control = parcel->node->neighbor->control_ref;
+    if (oriel_batch_rides_in_slot(batch->used, batch->result_bytes)) {
+        memcpy(posting->records, batch->records, sizeof posting->records);
+    } else {
+        posting->parcel = parcel->buffer;
+    }
     slot->note = batch->used | batch->result_bytes << 16;
     oriel_ring_post(&mailbox->channel->ring, mailbox->posted);
     mailbox->in_ring[mailbox->posted++ % ORIEL_RING_SLOTS] = parcel;
@@ -121,6 +130,36 @@ static ORIEL_NOINLINE void fail_batch(const oriel_parcel_t *parcel, oriel_servic
     oriel_batch_deliver_some(&parcel->batch, NULL, NULL, error);
 }
 
+static oriel_cma_status_t apply_by_cma(mailbox_t *mailbox, uint64_t number)
+{
+    const oriel_parcel_t *parcel = mailbox->in_ring[number % ORIEL_RING_SLOTS];
+    oriel_control_t *control = parcel->node->super.control;
+    oriel_reader_t reader = {parcel->batch.records, parcel->batch.used, results_of(mailbox, number),
+                             parcel->batch.result_bytes};
+    oriel_item_t item = {0};
+    oriel_cma_begin(mailbox->peer, control);
+    while (oriel_reader_next(&reader, &item)) {
+        if (item.form == ORIEL_FORM_REFERENCE) {
+            unsigned char *here = oriel_pointer(item.extra.reference.address);
+            item.run.length = item.extra.reference.length;
+            oriel_cma_add(item.action, &item.run, here, here);
+        } else if (item.form != ORIEL_FORM_SIGNAL) {
+            oriel_cma_add(item.action, &item.run, item.operand, item.result);
+        } else if (oriel_cma_end() != ORIEL_CMA_DENIED) {
+            oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
+        }
+    }
+    return oriel_cma_end();
+}
+
+static oriel_service_t service_of(oriel_cma_status_t status)
+{
+    if (status == ORIEL_CMA_DONE) {
+        return ORIEL_SERVED;
+    }
+    return status == ORIEL_CMA_BAD_ADDRESS ? ORIEL_SERVED_BAD_ADDRESS : ORIEL_NOT_SERVED;
+}
+
 static int collect(mailbox_t *mailbox)
 {
     oriel_ring_t *ring = &mailbox->channel->ring;
@@ -130,6 +169,9 @@ static int collect(mailbox_t *mailbox)
         uint64_t number = mailbox->collected++;
         oriel_parcel_t *parcel = mailbox->in_ring[number % ORIEL_RING_SLOTS];
         oriel_service_t service = oriel_ring_reply(ring, number)->note;
+        if (ORIEL_UNLIKELY(service == ORIEL_HANDED_BACK)) {
+            service = service_of(apply_by_cma(mailbox, number));
+        }
         if (ORIEL_LIKELY(service == ORIEL_SERVED)) {
             oriel_batch_deliver(&parcel->batch, results_of(mailbox, number));
         } else {
@@ -141,24 +183,6 @@ static int collect(mailbox_t *mailbox)
         mailbox->deadline = 0;
     }
     return count;
-}
-
-static oriel_cma_status_t apply_by_cma(mailbox_t *mailbox, uint64_t number)
-{
-    const oriel_parcel_t *parcel = mailbox->in_ring[number % ORIEL_RING_SLOTS];
-    oriel_control_t *control = parcel->node->super.control;
-    oriel_reader_t reader = {parcel->batch.records, parcel->batch.used, results_of(mailbox, number),
-                             parcel->batch.result_bytes};
-    oriel_item_t item;
-    oriel_cma_begin(mailbox->peer, control);
-    while (oriel_reader_next(&reader, &item)) {
-        if (item.form != ORIEL_FORM_SIGNAL) {
-            oriel_cma_add(item.action, &item.run, item.operand, item.result);
-        } else if (oriel_cma_end() != ORIEL_CMA_DENIED) {
-            oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
-        }
-    }
-    return oriel_cma_end();
 }
 
 static ORIEL_NOINLINE void claim_back(mailbox_t *mailbox)
@@ -176,10 +200,7 @@ static ORIEL_NOINLINE void claim_back(mailbox_t *mailbox)
         oriel_ring_unclaim(ring, number);
         return;
     }
-    oriel_ring_reply(ring, number)->note = status == ORIEL_CMA_DONE ? ORIEL_SERVED
-                                           : status == ORIEL_CMA_BAD_ADDRESS
-                                               ? ORIEL_SERVED_BAD_ADDRESS
-                                               : ORIEL_NOT_SERVED;
+    oriel_ring_reply(ring, number)->note = service_of(status);
     oriel_ring_finish(ring, number);
     oriel_counters.claim_backs++;
 }
@@ -290,20 +311,33 @@ int oriel_mailbox_add_run(oriel_node_target_t *node, oriel_walk_t *walk, const o
     return MPI_SUCCESS;
 }
 
+static bool is_one_move(const oriel_transfer_t *transfer)
+{
+    return !(transfer->action.traits & ORIEL_ATOMIC) && transfer->operand.layout == NULL
+           && transfer->result.layout == NULL;
+}
+
 static bool can_skip_staging(const mailbox_t *mailbox, const oriel_walk_t *walk)
 {
-    return walk->left >= UNSTAGED_BYTES && !(walk->transfer->action.traits & ORIEL_ATOMIC)
-           && walk->operand.layout == NULL && walk->result.layout == NULL && mailbox != NULL
+    return mailbox != NULL && walk->left >= UNSTAGED_BYTES && is_one_move(walk->transfer)
            && target_is_away(mailbox);
 }
 
-/* The rest of a put or get, straight between the user's buffer and the target. */
-static oriel_cma_status_t move_unstaged(oriel_node_target_t *node, oriel_walk_t *walk)
+static bool can_share_copy(const mailbox_t *mailbox, const oriel_walk_t *walk)
+{
+    return mailbox != NULL && walk->left >= SHARED_COPY_BYTES && is_one_move(walk->transfer)
+           && walk->transfer->target.layout == NULL && mailbox->has_cma
+           && atomic_load_explicit(&mailbox->channel->target_has_cma, memory_order_relaxed);
+}
+
+/* That many bytes of a put or get, straight between the user's buffer and the target. */
+static oriel_cma_status_t move_unstaged(oriel_node_target_t *node, oriel_walk_t *walk,
+                                        uint64_t total)
 {
     oriel_cma_begin(node->mailbox->peer, node->super.control);
-    while (walk->left > 0) {
-        oriel_run_t run = oriel_walk_next(walk, walk->left);
-        uint64_t bytes = oriel_run_bytes(&run);
+    for (uint64_t bytes = 0; total > 0; total -= bytes) {
+        oriel_run_t run = oriel_walk_next(walk, total);
+        bytes = oriel_run_bytes(&run);
         oriel_cma_add(walk->transfer->action, &run, oriel_cursor_take(&walk->operand, bytes),
                       oriel_cursor_take(&walk->result, bytes));
     }
@@ -311,20 +345,56 @@ static oriel_cma_status_t move_unstaged(oriel_node_target_t *node, oriel_walk_t 
     return oriel_cma_end();
 }
 
+static bool post_reference(oriel_node_target_t *node, oriel_walk_t *walk, uint64_t bytes)
+{
+    oriel_action_t action = walk->transfer->action;
+    /* A batch of its own, since one that the target hands back is applied a second time. */
+    oriel_mailbox_push(node);
+    oriel_batch_t *batch = batch_with_room(node, action, 1);
+    if (batch == NULL || batch->used != 0) {
+        return false;
+    }
+    oriel_run_t run = oriel_walk_next(walk, bytes);
+    const unsigned char *operand = oriel_cursor_take(&walk->operand, bytes);
+    const unsigned char *result = oriel_cursor_take(&walk->result, bytes);
+    oriel_record_extra_t extra = {
+        .reference = {oriel_address(action.traits & ORIEL_FETCHES ? result : operand), bytes}};
+    oriel_batch_append_extra(batch, (oriel_record_t){run.address, 0, action, ORIEL_FORM_REFERENCE},
+                             extra, 0);
+    node->super.borrowed = node->super.issued;
+    post(node->mailbox);
+    return true;
+}
+
+/* How many bytes the origin should now move by CMA itself, after giving the target any share. */
+static uint64_t own_share(oriel_node_target_t *node, oriel_walk_t *walk)
+{
+    if (can_skip_staging(node->mailbox, walk)) {
+        return walk->left;
+    }
+    if (!can_share_copy(node->mailbox, walk)) {
+        return 0;
+    }
+    uint64_t half = oriel_min(walk->left / 2, LARGEST_SHARE_BYTES);
+    return post_reference(node, walk, half) ? oriel_min(walk->left, LARGEST_SHARE_BYTES) : 0;
+}
+
 static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_transfer_t *transfer)
 {
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     while (walk.left > 0) {
-        if (can_skip_staging(node->mailbox, &walk)) {
-            oriel_cma_status_t status = move_unstaged(node, &walk);
-            if (status == ORIEL_CMA_DONE || status == ORIEL_CMA_BAD_ADDRESS) {
-                return status == ORIEL_CMA_DONE
-                           ? MPI_SUCCESS
-                           : report_failure(&node->super, ORIEL_SERVED_BAD_ADDRESS);
+        uint64_t share = own_share(node, &walk);
+        if (share != 0) {
+            oriel_cma_status_t status = move_unstaged(node, &walk, share);
+            if (status == ORIEL_CMA_BAD_ADDRESS) {
+                return report_failure(&node->super, ORIEL_SERVED_BAD_ADDRESS);
             }
-            node->mailbox->has_cma = false;
-            oriel_walk_start(&walk, transfer);
+            if (status != ORIEL_CMA_DONE) {
+                node->mailbox->has_cma = false;
+                oriel_walk_start(&walk, transfer);
+            }
+            continue;
         }
         oriel_batch_t *batch = batch_with_room(node, transfer->action, 1);
         if (batch == NULL) {
@@ -339,6 +409,13 @@ static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_t
     return MPI_SUCCESS;
 }
 
+static void post_early(mailbox_t *mailbox)
+{
+    if (mailbox->posted - mailbox->collected < EARLY_BATCHES && !target_is_away(mailbox)) {
+        post(mailbox);
+    }
+}
+
 int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *transfer)
 {
     if (oriel_transfer_is_plain(transfer) && transfer->bytes < UNSTAGED_BYTES) {
@@ -348,6 +425,9 @@ int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *tr
                                    : batch_with_room(node, transfer->action, transfer->bytes);
         if (batch != NULL && oriel_batch_add_plain(batch, transfer)) {
             note_results(node, transfer->action);
+            if (batch->used >= EARLY_BYTES) {
+                post_early(node->mailbox);
+            }
             return MPI_SUCCESS;
         }
     }

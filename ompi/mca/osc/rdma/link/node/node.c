@@ -147,6 +147,7 @@ static const oriel_link_t node_link = {
     .lock = node_lock,
     .unlock = node_unlock,
     .signal = node_signal,
+    .follow_post = oriel_target_await_post,
     .push = node_push,
     .close = node_close,
 };

@@ -50,6 +50,10 @@ void oriel_parcel_return(oriel_parcel_t *parcel)
         destroy(parcel);
         return;
     }
+    for (size_t at = 0; at < oriel_min(parcel->batch.used, ORIEL_PARCEL_HEAD);
+         at += ORIEL_CACHE_LINE) {
+        oriel_prefetch_for_writing(parcel->batch.records + at);
+    }
     oriel_batch_clear(&parcel->batch);
     parcel->next_spare = spares;
     spares = parcel;
