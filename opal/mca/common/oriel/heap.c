@@ -3,6 +3,7 @@
 #include "opal/mca/common/oriel/page_runs.h"
 #include "opal/mca/common/oriel/size_class.h"
 #include "opal/mca/common/oriel/spin.h"
+#include "opal/mca/common/oriel/system_limits.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,6 +15,7 @@ enum {
     SLAB_ALIGNMENT = 4096,       /* no page is smaller */
     LARGEST_SLOT = 16384,
     SLOT_CLASSES = 36, /* the class of LARGEST_SLOT, plus 1 */
+    MOST_PAGES_WRITTEN = 16,
 };
 
 typedef struct oriel_slab {
@@ -218,6 +220,21 @@ void oriel_heap_free(oriel_heap_t *heap, void *block)
         }
     }
     oriel_spin_unlock(&heap->lock);
+}
+
+void oriel_heap_clear(oriel_heap_t *heap, void *block, size_t size)
+{
+    (void) heap; /* the block is the caller's, so no lock is needed */
+    size_t page = oriel_page_size();
+    size_t head = -(uintptr_t) block % page;
+    size_t whole = size > head + MOST_PAGES_WRITTEN * page ? (size - head) / page * page : 0;
+    char *pages = (char *) block + head;
+    if (whole == 0 || !oriel_segment_zero(pages, whole)) {
+        memset(block, 0, size);
+        return;
+    }
+    memset(block, 0, head);
+    memset(pages + whole, 0, size - head - whole);
 }
 
 void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes)

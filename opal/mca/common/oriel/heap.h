@@ -33,4 +33,9 @@ void *oriel_heap_realloc(oriel_heap_t *heap, void *block, size_t size);
 /** As free(3), but anything that is not a live block of this heap is ignored. */
 void oriel_heap_free(oriel_heap_t *heap, void *block);
 
+/** Zero the first `size` bytes of a live block that no operation is using. Many whole pages are
+ *  given back instead of written, which leaves their placement to the first touch; the registration
+ *  caches are told. */
+void oriel_heap_clear(oriel_heap_t *heap, void *block, size_t size);
+
 #endif /* ORIEL_HEAP_H */

@@ -34,6 +34,9 @@ bool oriel_segments_inherited;
 
 static _Atomic(const address_index_t *) address_index;
 
+typedef void hole_report_t(const void *pages, size_t size);
+static _Atomic(hole_report_t *) hole_report;
+
 /* Guards the creation of segments. Taken after a heap's lock. */
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -243,13 +246,12 @@ oriel_root_t *oriel_segment_root(void)
     return root;
 }
 
-oriel_ref_t oriel_segment_ref(const void *address, size_t length)
+static inline const extent_t *extent_holding(uintptr_t start, size_t length)
 {
     const address_index_t *index = atomic_load_explicit(&address_index, memory_order_acquire);
-    uintptr_t start = (uintptr_t) address;
     if (index == NULL || start < index->extents[0].start
         || start >= index->extents[index->count - 1].end) {
-        return 0;
+        return NULL;
     }
     const extent_t *extent = index->extents;
     for (size_t count = index->count; count > 1; count -= count / 2) {
@@ -257,10 +259,23 @@ oriel_ref_t oriel_segment_ref(const void *address, size_t length)
             extent += count / 2;
         }
     }
-    if (start >= extent->end || length > extent->end - start) {
-        return 0;
+    return start < extent->end && length <= extent->end - start ? extent : NULL;
+}
+
+oriel_ref_t oriel_segment_ref(const void *address, size_t length)
+{
+    const extent_t *extent = extent_holding((uintptr_t) address, length);
+    return extent != NULL ? extent->ref + ((uintptr_t) address - extent->start) : 0;
+}
+
+bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end)
+{
+    const extent_t *extent = extent_holding((uintptr_t) address, length);
+    if (extent != NULL) {
+        *start = extent->start;
+        *end = extent->end;
     }
-    return extent->ref + (start - extent->start);
+    return extent != NULL;
 }
 
 int oriel_segment_reserve(void *pages, size_t size)
@@ -272,14 +287,43 @@ int oriel_segment_reserve(void *pages, size_t size)
     return back_with_memory(root->entries[oriel_ref_segment(ref)].fd, oriel_ref_offset(ref), size);
 }
 
-void oriel_segment_discard(void *pages, size_t size)
+static bool punch_hole(void *pages, size_t size)
 {
-    /* Registration caches intercept madvise, and so drop the pages that it is about to replace. */
+    /* This way first, since other libraries' registration caches intercept it. */
     if (madvise(pages, size, MADV_REMOVE) == 0) {
-        return;
+        return true;
     }
-    /* It refuses locked memory. If this fails too, the pages merely stay resident. */
+    /* It refuses locked memory. */
     oriel_ref_t ref = oriel_segment_ref(pages, size);
-    fallocate(root->entries[oriel_ref_segment(ref)].fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-              (off_t) oriel_ref_offset(ref), (off_t) size);
+    return fallocate(root->entries[oriel_ref_segment(ref)].fd,
+                     FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t) oriel_ref_offset(ref),
+                     (off_t) size)
+           == 0;
+}
+
+static void report_hole(const void *pages, size_t size)
+{
+    hole_report_t *report = atomic_load_explicit(&hole_report, memory_order_acquire);
+    if (report != NULL) {
+        report(pages, size);
+    }
+}
+
+bool oriel_segment_discard(void *pages, size_t size)
+{
+    report_hole(pages, size);
+    bool is_punched = punch_hole(pages, size);
+    /* In between, another thread may have registered them along with a neighbouring block. */
+    report_hole(pages, size);
+    return is_punched;
+}
+
+bool oriel_segment_zero(void *pages, size_t size)
+{
+    return !strict_overcommit && oriel_segment_discard(pages, size);
+}
+
+void oriel_segment_report_holes(void (*report)(const void *pages, size_t size))
+{
+    atomic_store_explicit(&hole_report, report, memory_order_release);
 }

@@ -47,4 +47,11 @@ int oriel_segment_card(oriel_card_t *card);
  *  Takes no lock. */
 oriel_ref_t oriel_segment_ref(const void *address, size_t length);
 
+/** The addresses of that segment's contents, if there is one. Takes no lock. */
+bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end);
+
+/** From now on, call `report` before and after each hole is punched: a registration of those pages
+ *  no longer reaches what their addresses hold. It may be called under a heap's lock. */
+void oriel_segment_report_holes(void (*report)(const void *pages, size_t size));
+
 #endif /* ORIEL_SEGMENT_H */

@@ -24,8 +24,12 @@ int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted
  *  where touching them would raise SIGBUS, else 0. */
 int oriel_segment_reserve(void *pages, size_t size);
 
-/** Give these pages' memory back to the system. */
-void oriel_segment_discard(void *pages, size_t size);
+/** Give these pages' memory back to the system. Returns whether it did, which makes them zeros. */
+bool oriel_segment_discard(void *pages, size_t size);
+
+/** Discard pages that stay in use, unless touching them again could fail. Returns whether it did.
+ */
+bool oriel_segment_zero(void *pages, size_t size);
 
 /** This process's root. oriel_segment_card must have succeeded. */
 oriel_root_t *oriel_segment_root(void);
