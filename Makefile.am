@@ -22,6 +22,7 @@ CLEANFILES = $(component_DATA)
 include config/sources.am
 include opal/mca/common/oriel/Makefile.am
 include opal/mca/mpool/oriel/Makefile.am
+include opal/mca/rcache/oriel/Makefile.am
 include ompi/mca/osc/rdma/Makefile.am
 include ompi/tools/orielrun/Makefile.am
 include examples/Makefile.am

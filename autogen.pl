@@ -12,6 +12,7 @@ my %folders = (
     common_sources   => 'opal/mca/common/oriel',
     mpool_sources    => 'opal/mca/mpool/oriel',
     osc_rdma_sources => 'ompi/mca/osc/rdma',
+    rcache_sources   => 'opal/mca/rcache/oriel',
 );
 
 sub files_under {

@@ -1,0 +1,25 @@
+/* The monitor that rests on the host's interception of libc.
+ *
+ * The host turns that on before it creates the first module of any cache, and then reports to each
+ * module's rcache_invalidate_range by itself, on the releasing thread.
+ */
+#include "opal_config.h"
+
+#include "opal/memoryhooks/memory.h"
+
+#include "opal/mca/rcache/oriel/monitor.h"
+
+static bool start(void (*report)(oriel_span_t))
+{
+    (void) report;
+    int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
+    return (opal_mem_hooks_support_level() & needed) == needed;
+}
+
+static bool watch(oriel_span_t pages)
+{
+    (void) pages;
+    return true;
+}
+
+const oriel_monitor_t oriel_monitor_hooks = {.name = "hooks", .start = start, .watch = watch};
