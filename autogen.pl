@@ -10,6 +10,7 @@ use Time::HiRes qw(stat);
 my $source_list = 'config/sources.am';
 my %folders = (
     common_sources   => 'opal/mca/common/oriel',
+    strict_sources   => 'test/btl_strict',
     mpool_sources    => 'opal/mca/mpool/oriel',
     osc_rdma_sources => 'ompi/mca/osc/rdma',
     rcache_sources   => 'opal/mca/rcache/oriel',

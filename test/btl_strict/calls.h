@@ -1,0 +1,10 @@
+/* The BTL's data calls. They turn down what the device cannot do, and queue the rest. */
+#ifndef STRICT_CALLS_H
+#define STRICT_CALLS_H
+
+#include "test/btl_strict/settings.h"
+
+/** Fill in put, get, the atomics and flush, with the flags that announce them. */
+void strict_calls_install(mca_btl_base_module_t *module);
+
+#endif /* STRICT_CALLS_H */
