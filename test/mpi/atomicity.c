@@ -5,6 +5,8 @@
 // run: ranks=8 routes=hosts
 // run: ranks=4 routes=hosts-ucx,hosts-links
 // run: ranks=2,8 routes=nocma,message full
+// run: ranks=3 routes=hosts mca=osc_rdma_progress_thread=1
+// run: ranks=4 routes=message,hosts-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/window.h"
 
 enum {

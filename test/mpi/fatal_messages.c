@@ -6,6 +6,7 @@
 // run: ranks=2 routes=direct,hosts args=range args=nearest aborts stderr=nearest attached region
 // run: ranks=2 routes=direct,message args=range args=near aborts stderr=0x200000000, 0x200000040
 // run: ranks=2 routes=direct,message args=range args=hint aborts stderr=osc_rdma_allow_unattached
+// run: ranks=2 routes=hosts args=range args=all aborts stderr=0x200000088\) is not .* rank 1
 // run: ranks=1 routes=direct args=overlap aborts stderr=overlaps
 // run: ranks=1 routes=direct args=overlap args=new aborts stderr=\[0x200000020, 0x200000060\)
 // run: ranks=1 routes=direct args=overlap args=old aborts stderr=\[0x200000000, 0x200000040\)

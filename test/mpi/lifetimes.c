@@ -5,6 +5,7 @@
 // run: ranks=1,2,8 routes=direct,mailbox,nocma,message full
 // run: ranks=8 routes=hosts full
 // run: ranks=1 routes=direct
+// run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/window.h"
 
 enum { WINDOWS = 60 };

@@ -8,6 +8,7 @@
 // run: ranks=2,3 routes=hosts full
 // run: ranks=5 routes=hosts-ucx,hosts-links args=2
 // run: ranks=2,4 routes=direct,mailbox,nocma,message,hosts args=3 args=1000 full
+// run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/trial.h"
 
 enum {

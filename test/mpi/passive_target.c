@@ -2,6 +2,8 @@
 // which the origins raise only when they have done everything else.
 // run: ranks=2,3 routes=direct,mailbox
 // run: ranks=8 routes=direct,mailbox full
+// run: ranks=2 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1
+// run: ranks=4 routes=message,hosts,hosts-ucx,hosts-links mca=osc_rdma_progress_thread=1 full
 #include "support/route.h"
 #include "support/window.h"
 

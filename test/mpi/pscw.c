@@ -6,6 +6,7 @@
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
+// run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/window.h"
 
 enum { ROUNDS = 60 };

@@ -1,5 +1,5 @@
 // Each kind of memory takes the route meant for it, and a datatype crosses the message link once.
-// run: ranks=2 routes=direct,mailbox,nocma,message
+// run: ranks=2 routes=direct,mailbox,nocma,message,hosts
 #include "support/route.h"
 #include "support/trial.h"
 
@@ -68,7 +68,7 @@ int main(int argc, char **argv)
         if (flavor == DYNAMIC) {
             heap_memory(window);
         }
-        if (flavor == DYNAMIC && route() == ROUTE_MESSAGE) {
+        if (flavor == DYNAMIC && !route_is_node()) {
             datatype_reuse(&window);
         }
         window_close(&window);

@@ -4,6 +4,7 @@
 // run: ranks=8 routes=hosts
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
+// run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/window.h"
 
 #include <pthread.h>
