@@ -24,6 +24,37 @@ test/asan/%: $(srcdir)/test/unit/%.c $(asan_objects) $(unit_inputs)
 test/tsan/%: $(srcdir)/test/unit/%.c $(tsan_objects) $(unit_inputs)
 	$(AM_V_CCLD)$(unit_compile) $(tsan_flags) -o $@ $< $(tsan_objects) -lm
 
+# The message link on the rig, whose mocks stand in for the files that call the host.
+mocked_sources = $(addprefix ompi/mca/osc/rdma/,link/message/wire.c link/message/thread.c \
+    core/datatype.c core/error.c core/predefined.c core/progress.c)
+linked_sources = $(addprefix ompi/mca/osc/rdma/,core/%.c link/message/%.c link/target.c link/window.c)
+rig_sources = $(filter-out $(mocked_sources),$(filter $(linked_sources),$(osc_rdma_sources))) \
+    $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/rig/*.c))
+rig_inputs = $(filter %.h,$(osc_rdma_sources)) $(unit_inputs)
+rig_objects = $(rig_sources:%.c=test/asan/%.o)
+rig_compile = $(unit_compile) $(AM_CPPFLAGS) $(asan_flags)
+
+$(rig_objects): test/asan/%.o: %.c $(rig_inputs)
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(rig_compile) -c -o $@ $<
+
+test/asan/message_%: $(srcdir)/test/unit/message_%.c $(rig_objects) $(asan_objects) $(rig_inputs)
+	$(AM_V_CCLD)$(rig_compile) -o $@ $< $(rig_objects) $(asan_objects) $(HOST_LIBS) -lm
+
+# libFuzzer comes with clang.
+fuzz_sources = $(rig_sources) $(unit_sources) test/fuzz/support/script.c
+fuzz_objects = $(fuzz_sources:%.c=test/fuzz/objects/%.o)
+fuzz_compile = clang $(DEFS) $(AM_CPPFLAGS) -std=c11 -pthread -O1 -g $(asan_flags)
+
+$(fuzz_objects): test/fuzz/objects/%.o: %.c $(rig_inputs)
+	$(AM_V_CC)$(MKDIR_P) $(@D) && $(fuzz_compile) \
+	    $(if $(filter ompi/%,$*),-fsanitize=fuzzer-no-link) -c -o $@ $<
+
+test/fuzz/message test/fuzz/message_seeds: %: %.c $(fuzz_objects) $(rig_inputs)
+	$(AM_V_CCLD)$(fuzz_compile) -fsanitize=fuzzer$(if $(filter %_seeds,$@),-no-link) \
+	    -o $@ $< $(fuzz_objects) $(HOST_LIBS) -lm
+
+CLEANFILES += $(fuzz_objects) test/fuzz/message test/fuzz/message_seeds
+
 # MPI tests are built as an application would be, and linked with the harness.
 mpi_compile = $(MPICC) -O2 -g -pthread -Wall -Wextra -Werror -I$(srcdir)/test/mpi
 harness_objects = $(patsubst $(srcdir)/%.c,%.o,$(wildcard $(srcdir)/test/mpi/support/*.c))

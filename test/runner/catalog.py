@@ -3,6 +3,7 @@
 import platform
 import re
 from collections.abc import Iterator
+from pathlib import Path
 
 from execute import succeeds
 from lint import lint_tests
@@ -14,23 +15,39 @@ from mpi import mpi_tests
 FIXED_ADDRESSES = ["setarch", platform.machine(), "--addr-no-randomize"]
 
 
-def unit_tests() -> Iterator[Test]:
+def sanitizer_prefix() -> list[str]:
     # A container may forbid the personality call; most kernels then work without it.
-    prefix = FIXED_ADDRESSES if succeeds([*FIXED_ADDRESSES, "true"]) else []
+    return FIXED_ADDRESSES if succeeds([*FIXED_ADDRESSES, "true"]) else []
+
+
+def unit_tests() -> Iterator[Test]:
+    """A test may narrow its sanitizers in a line '// sanitizers: NAME...'."""
+    prefix = sanitizer_prefix()
     for source in sorted((ROOT / "test/unit").glob("*.c")):
-        for sanitizer in ("asan", "tsan"):
+        named = re.search(r"^// sanitizers:(.*)", source.read_text(), re.MULTILINE)
+        for sanitizer in named[1].split() if named else ("asan", "tsan"):
             target = f"test/{sanitizer}/{source.stem}"
             command = [*prefix, str(BUILD / target)]
             yield Test(f"unit/{source.stem}:{sanitizer}", command, (target,), seconds=180)
 
 
-def tool_tests() -> Iterator[Test]:
+def needs_of(script: Path) -> tuple[str, ...]:
     """Each script names what it needs built in a line '# needs: TARGET...'."""
+    needs = re.search(r"^# needs:(.*)", script.read_text(), re.MULTILINE)
+    return tuple(needs[1].split()) if needs else ()
+
+
+def fuzz_tests() -> Iterator[Test]:
+    for script in sorted((ROOT / "test/fuzz").glob("*.sh")):
+        command = [*sanitizer_prefix(), str(script)]
+        yield Test(f"fuzz/{script.stem}", command, needs_of(script), seconds=300, full=True)
+
+
+def tool_tests() -> Iterator[Test]:
     for script in sorted((ROOT / "test/tools").glob("*.sh")):
-        needs = re.search(r"^# needs:(.*)", script.read_text(), re.MULTILINE)
-        targets = tuple(needs[1].split()) if needs else ()
-        yield Test(f"tools/{script.stem}", [str(script)], targets, seconds=180)
+        yield Test(f"tools/{script.stem}", [str(script)], needs_of(script), seconds=180)
 
 
 def all_tests(with_lint: bool) -> list[Test]:
-    return [*(lint_tests() if with_lint else []), *unit_tests(), *tool_tests(), *mpi_tests()]
+    lint = lint_tests() if with_lint else []
+    return [*lint, *unit_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]

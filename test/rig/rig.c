@@ -1,0 +1,189 @@
+#include "test/rig/rig.h"
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include "ompi/win/win.h"
+
+#include "ompi/mca/osc/rdma/link/message/message.h"
+#include "ompi/mca/osc/rdma/link/message/receive.h"
+#include "ompi/mca/osc/rdma/link/message/remote.h"
+#include "ompi/mca/osc/rdma/link/node/node.h"
+#include "test/rig/mock_wire.h"
+
+enum { GUARD = 0xa5, ARENA_ADDRESS = 0x20000000, KEY = 7 };
+
+/* More than a view cache holds. They start on multiples of 8, where poison can end. */
+static const struct {
+    uint64_t start, end;
+} regions[RIG_REGIONS] = {
+    {RIG_FIRST, RIG_SECOND},        {RIG_SECOND, RIG_END},
+    {RIG_END + 8, RIG_END + 208},   {RIG_END + 216, RIG_END + 217},
+    {RIG_END + 224, RIG_END + 285}, {RIG_END + 288, RIG_END + 296},
+    {RIG_END + 304, RIG_END + 800}, {RIG_END + 1024, RIG_END + 4096},
+};
+
+oriel_window_t rig_window;
+unsigned char *rig_arena;
+
+static bool attached[RIG_REGIONS];
+static oriel_control_t control;
+static oriel_table_t *table;
+
+static void close_self(oriel_target_t *target)
+{
+    (void) target;
+}
+
+/* In place of the node link, which here would reach only the window's own rank. */
+int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
+                    oriel_target_t **target)
+{
+    static const oriel_link_t link = {.close = close_self};
+    static oriel_target_t self;
+    self = (oriel_target_t){
+        .base = neighbor->memory.base, .control = &control, .link = &link, .window = window};
+    oriel_memory_init(&self.memory, neighbor->peer, true, &control.table,
+                      window->dynamic ? NULL : &neighbor->memory);
+    *target = &self;
+    return MPI_SUCCESS;
+}
+
+void oriel_node_listen(const oriel_window_t *window)
+{
+    (void) window;
+}
+
+static void check_guard(uint64_t start, uint64_t end)
+{
+    ASAN_UNPOISON_MEMORY_REGION(rig_arena + start, end - start);
+    CHECK(start == end
+          || (rig_arena[start] == GUARD
+              && memcmp(rig_arena + start, rig_arena + start + 1, end - start - 1) == 0));
+}
+
+/* Poison catches a stray read too. */
+static void make_guard(uint64_t start, uint64_t end)
+{
+    memset(rig_arena + start, GUARD, end - start);
+    ASAN_POISON_MEMORY_REGION(rig_arena + start, end - start);
+}
+
+void rig_toggle(int region)
+{
+    uint64_t start = regions[region].start;
+    uint64_t end = regions[region].end;
+    oriel_region_t range = {.base = ARENA_ADDRESS + start, .length = end - start};
+    attached[region] = !attached[region];
+    if (attached[region]) {
+        oriel_region_t clash;
+        check_guard(start, end);
+        memset(rig_arena + start, 0, end - start);
+        CHECK(!rig_window.dynamic || oriel_table_insert(table, &range, &clash) == ORIEL_TABLE_OK);
+    } else {
+        CHECK(oriel_table_remove(table, range.base) == ORIEL_TABLE_OK);
+        make_guard(start, end);
+    }
+}
+
+bool rig_is_attached(uint64_t offset)
+{
+    for (int i = 0; i < RIG_REGIONS; i++) {
+        if (offset >= regions[i].start && offset < regions[i].end) {
+            return attached[i];
+        }
+    }
+    return false;
+}
+
+uint64_t rig_displacement(uint64_t offset)
+{
+    return ARENA_ADDRESS + offset - rig_target(0)->base;
+}
+
+static void open_memory(void)
+{
+    if (rig_arena == NULL) {
+        rig_arena = mmap(oriel_pointer(ARENA_ADDRESS), RIG_ARENA_BYTES, PROT_READ | PROT_WRITE,
+                         MAP_FIXED_NOREPLACE | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CHECK(oriel_address(rig_arena) == ARENA_ADDRESS);
+    }
+    make_guard(0, RIG_ARENA_BYTES);
+    memset(&control, 0, sizeof control);
+    memset(attached, 0, sizeof attached);
+    CHECK((table = oriel_table_create(&control.table)) != NULL);
+    for (int i = 0; i < (rig_window.dynamic ? RIG_REGIONS : 2); i++) {
+        rig_toggle(i);
+    }
+}
+
+void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
+{
+    static ompi_win_t win;
+    oriel_neighbor_t *self = malloc(sizeof *self);
+    CHECK(self != NULL);
+    *self = (oriel_neighbor_t){.disp_unit = 1, .peer = own_peer(), .control = &control};
+    if (!dynamic) {
+        self->memory =
+            (oriel_region_t){.base = ARENA_ADDRESS + RIG_FIRST, .length = RIG_END - RIG_FIRST};
+    }
+    rig_window = (oriel_window_t){.size = 1 + RIG_PEERS,
+                                  .win = &win,
+                                  .dynamic = dynamic,
+                                  .neighbors = self,
+                                  .neighbor_count = 1,
+                                  .self = self,
+                                  .key = KEY};
+    open_memory();
+    wire_reset(message_bytes);
+    CHECK(oriel_window_open(&rig_window));
+    CHECK(oriel_window_listen(&rig_window) == MPI_SUCCESS);
+    for (int peer = 1; peer <= RIG_PEERS; peer++) {
+        oriel_remote_t *remote = (oriel_remote_t *) rig_target(peer);
+        remote->next_in = remote->next_out = sequence;
+    }
+}
+
+void rig_close(void)
+{
+    oriel_window_close(&rig_window);
+    oriel_message_finalize();
+    wire_reset(0);
+    oriel_table_destroy(table);
+    uint64_t guard = 0;
+    for (int i = 0; i < RIG_REGIONS; i++) {
+        if (attached[i]) {
+            check_guard(guard, regions[i].start);
+            guard = regions[i].end;
+        }
+    }
+    check_guard(guard, RIG_ARENA_BYTES);
+}
+
+oriel_target_t *rig_target(int rank)
+{
+    oriel_target_t *target = NULL;
+    CHECK(oriel_window_target(&rig_window, rank, &target) == MPI_SUCCESS);
+    return target;
+}
+
+uint32_t rig_awaited_sequence(int peer)
+{
+    return ((oriel_remote_t *) rig_target(peer))->next_in;
+}
+
+int rig_take_error(void)
+{
+    return oriel_errors_take(&rig_window.errors);
+}
+
+void rig_receive(const unsigned char *bytes, size_t length)
+{
+    unsigned char *exact = malloc(length + (length == 0));
+    CHECK(exact != NULL);
+    oriel_receive(memcpy(exact, bytes, length), length);
+    free(exact);
+    for (int i = 0; i < ORIEL_STRIPES; i++) {
+        CHECK(!control.stripes[i].lock.held);
+    }
+}
