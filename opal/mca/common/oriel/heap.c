@@ -246,3 +246,23 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes)
     oriel_runs_set_retention(&heap->runs, bytes);
     oriel_spin_unlock(&heap->lock);
 }
+
+void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size)
+{
+    if (oriel_segments_inherited) {
+        return;
+    }
+    oriel_spin_lock(&heap->lock);
+    heap->runs.huge_page_size = page_size;
+    oriel_spin_unlock(&heap->lock);
+}
+
+oriel_heap_t *oriel_heap_create(void)
+{
+    oriel_heap_t *heap = calloc(1, sizeof *heap);
+    if (heap != NULL) {
+        heap->runs.kind = ORIEL_SEGMENT_DATA;
+        heap->runs.retention = ORIEL_HEAP_DEFAULT_RETENTION;
+    }
+    return heap;
+}

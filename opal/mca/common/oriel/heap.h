@@ -1,4 +1,4 @@
-/* Heaps: allocators over segments. A process has two.
+/* Heaps: allocators over segments. A process has two, and more on request.
  *
  * The pool holds users' data; the control arena holds the tables, locks and rings of all windows.
  * Their bookkeeping is private memory, out of reach of stray one-sided writes. Every function may
@@ -22,6 +22,14 @@ extern bool oriel_pool_enabled;
 
 /** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first. */
 void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
+
+/** Back the heap's future segments with huge pages of this size, a power of two, whenever the
+ * system has enough; else with ordinary ones, as for 0. Huge pages are kept until the process
+ * exits. */
+void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size);
+
+/** Another heap like the pool, which lasts until the process exits; or NULL. */
+oriel_heap_t *oriel_heap_create(void);
 
 /** At least `size` bytes, not cleared, aligned to 16 and to `alignment` (0 or a power of two).
  *  NULL, with errno set, if there is no memory. */

@@ -211,12 +211,17 @@ static oriel_run_t *carve(oriel_runs_t *runs, oriel_run_t *run, size_t offset, s
     return run;
 }
 
-/* A power of two, so that ever larger blocks, each freed in turn, need few segments. */
-static size_t next_segment_size(const oriel_runs_t *runs, size_t needed)
+static size_t usual_segment_size(const oriel_runs_t *runs)
 {
     size_t doublings =
         runs->segment_count < SEGMENT_DOUBLINGS ? runs->segment_count : SEGMENT_DOUBLINGS;
-    size_t size = FIRST_SEGMENT_SIZE << doublings;
+    return FIRST_SEGMENT_SIZE << doublings;
+}
+
+/* A power of two, so that ever larger blocks, each freed in turn, need few segments. */
+static size_t next_segment_size(const oriel_runs_t *runs, size_t needed)
+{
+    size_t size = usual_segment_size(runs);
     while (size < needed) {
         size *= 2;
     }
@@ -229,7 +234,7 @@ static oriel_page_map_t *new_map(const oriel_runs_t *runs, size_t size)
 }
 
 /* The map comes first, because a segment cannot be undone. */
-static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed)
+static oriel_page_map_t *new_ordinary_segment(const oriel_runs_t *runs, size_t needed)
 {
     size_t wanted = next_segment_size(runs, needed);
     oriel_page_map_t *map = new_map(runs, wanted);
@@ -240,6 +245,34 @@ static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed)
     if (map != NULL && oriel_segment_create(runs->kind, needed, wanted, &map->segment) != 0) {
         free(map);
         return NULL;
+    }
+    return map;
+}
+
+static oriel_page_map_t *new_huge_segment(const oriel_runs_t *runs, size_t length)
+{
+    size_t size = round_up(length, runs->huge_page_size) - 2 * page_size(runs);
+    oriel_page_map_t *map = new_map(runs, size);
+    if (map != NULL && oriel_segment_create_huge(runs->huge_page_size, size, &map->segment) != 0) {
+        free(map);
+        return NULL;
+    }
+    return map;
+}
+
+/* Huge pages are scarce and all reserved at once, so their segments are not rounded up far. */
+static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed)
+{
+    if (runs->huge_page_size == 0) {
+        return new_ordinary_segment(runs, needed);
+    }
+    size_t least = needed + 2 * page_size(runs), usual = usual_segment_size(runs);
+    oriel_page_map_t *map = usual > least ? new_huge_segment(runs, usual) : NULL;
+    if (map == NULL) {
+        map = new_huge_segment(runs, least);
+    }
+    if (map == NULL && (map = new_ordinary_segment(runs, needed)) != NULL) {
+        oriel_segment_advise_huge(&map->segment);
     }
     return map;
 }

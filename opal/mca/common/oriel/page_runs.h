@@ -32,10 +32,11 @@ typedef struct {
     oriel_list_t lists[ORIEL_RUN_BINS];
 } oriel_run_bins_t;
 
-/** Starts as all zeros but for `kind` and `retention`. */
+/** Starts as all zeros but for `kind`, `retention` and `huge_page_size`. */
 typedef struct {
     oriel_segment_kind_t kind;
     size_t retention;
+    size_t huge_page_size; /* to try for each new segment, or 0 */
     size_t retained;
     size_t segment_count;
     unsigned page_bits;

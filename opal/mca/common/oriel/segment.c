@@ -1,18 +1,13 @@
+#include "opal/mca/common/oriel/segment_file.h"
 #include "opal/mca/common/oriel/segment_owner.h"
 #include "opal/mca/common/oriel/system_limits.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
 #include <unistd.h>
-
-#ifndef MFD_NOEXEC_SEAL
-#define MFD_NOEXEC_SEAL 8U
-#endif
 
 /* Data leaves segments for the control arena, and most file descriptors for the program. */
 enum { SEGMENTS_KEPT_FOR_CONTROL = 64, DESCRIPTORS_PER_DATA_SEGMENT = 4 };
@@ -37,8 +32,12 @@ static _Atomic(const address_index_t *) address_index;
 typedef void hole_report_t(const void *pages, size_t size);
 static _Atomic(hole_report_t *) hole_report;
 
-/* Guards the creation of segments. Taken after a heap's lock. */
+/* Guards the creation of segments, and `place_data`. Taken after a heap's lock. */
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
+static void (*place_data)(void *start, size_t length);
+
+/* By segment; set before the index that holds it is published. */
+static bool has_huge_pages[ORIEL_SEGMENTS_MAX];
 
 /* Set once, with the root. */
 static oriel_root_t *root;
@@ -50,36 +49,17 @@ static void note_fork_in_child(void)
     oriel_segments_inherited = true;
 }
 
-static int open_memfd(void)
+static int reserve(int fd, bool is_huge, uint64_t offset, void *pages, size_t size)
 {
-    /* Hardened kernels insist on this seal, and old ones do not know it. */
-    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
-    int fd = memfd_create(ORIEL_MEMFD_NAME, flags | MFD_NOEXEC_SEAL);
-    if (fd < 0 && errno == EINVAL) {
-        fd = memfd_create(ORIEL_MEMFD_NAME, flags);
+    if (is_huge) {
+        return oriel_file_populate(pages, size);
     }
-    if (fd < 0 || fd > STDERR_FILENO) {
-        return fd;
-    }
-    /* In place of a closed standard stream, it would receive the program's output. */
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
-static int back_with_memory(int fd, uint64_t offset, uint64_t size)
-{
-    while (strict_overcommit && fallocate(fd, 0, (off_t) offset, (off_t) size) != 0) {
-        if (errno != EINTR) {
-            return ENOMEM;
-        }
-    }
-    return 0;
+    return strict_overcommit ? oriel_file_commit(fd, offset, size) : 0;
 }
 
 /* Make and map a segment of `length` bytes, of which the first `used` can be touched at once. */
-static int make_segment(oriel_segment_kind_t kind, size_t length, size_t used,
-                        oriel_segment_entry_t *entry)
+static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t length,
+                        size_t used, oriel_segment_entry_t *entry)
 {
     if (length > oriel_file_size_limit()) {
         return EFBIG;
@@ -88,17 +68,11 @@ static int make_segment(oriel_segment_kind_t kind, size_t length, size_t used,
     if (getentropy(&cookie, sizeof cookie) != 0) {
         return errno;
     }
-    int fd = open_memfd();
+    int fd = oriel_file_create(length, huge_page_size);
     if (fd < 0) {
         return errno;
     }
-
-    void *start = MAP_FAILED;
-    if (fchmod(fd, S_IRUSR | S_IWUSR) == 0 && ftruncate(fd, (off_t) length) == 0
-        && fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0
-        && back_with_memory(fd, 0, used) == 0) {
-        start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    }
+    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED) {
         int error = errno;
         close(fd);
@@ -106,6 +80,13 @@ static int make_segment(oriel_segment_kind_t kind, size_t length, size_t used,
     }
     if (kind == ORIEL_SEGMENT_CONTROL) {
         madvise(start, length, MADV_DONTFORK);
+    } else if (place_data != NULL) {
+        place_data(start, length);
+    }
+    if (reserve(fd, huge_page_size != 0, 0, start, used) != 0) {
+        munmap(start, length);
+        close(fd);
+        return ENOMEM;
     }
 
     *(oriel_segment_header_t *) start = (oriel_segment_header_t){
@@ -138,7 +119,7 @@ static int ensure_root(void)
     oriel_segment_entry_t entry = {0};
     int error = pthread_atfork(NULL, NULL, note_fork_in_child);
     if (error == 0) {
-        error = make_segment(ORIEL_SEGMENT_CONTROL, used + page, used, &entry);
+        error = make_segment(ORIEL_SEGMENT_CONTROL, 0, used + page, used, &entry);
     }
     if (error == 0) {
         root = (oriel_root_t *) (uintptr_t) entry.owner_start;
@@ -173,7 +154,8 @@ static bool may_add_segment(oriel_segment_kind_t kind, uint32_t count)
            && count < oriel_open_files_limit() / DESCRIPTORS_PER_DATA_SEGMENT;
 }
 
-static int add_segment(oriel_segment_kind_t kind, size_t size, oriel_segment_t *segment)
+static int add_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t size,
+                       oriel_segment_t *segment)
 {
     uint32_t number = atomic_load_explicit(&root->count, memory_order_relaxed);
     if (!may_add_segment(kind, number)) {
@@ -185,13 +167,14 @@ static int add_segment(oriel_segment_kind_t kind, size_t size, oriel_segment_t *
     }
     size_t page = oriel_page_size();
     oriel_segment_entry_t entry = {0};
-    int error = make_segment(kind, size + 2 * page, page, &entry);
+    int error = make_segment(kind, huge_page_size, size + 2 * page, page, &entry);
     if (error != 0) {
         free(index);
         return error;
     }
 
     uintptr_t contents = entry.owner_start + page;
+    has_huge_pages[number] = huge_page_size != 0;
     list_in_root(number, &entry);
     publish_index(index, (extent_t){contents, contents + size, oriel_ref_make(number, page)});
     *segment = (oriel_segment_t){.number = number, .contents = (char *) contents, .size = size};
@@ -217,13 +200,37 @@ int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted
     pthread_mutex_lock(&creation_lock);
     int error = ensure_root();
     if (error == 0) {
-        error = add_segment(kind, wanted < largest ? wanted : largest, segment);
+        error = add_segment(kind, 0, wanted < largest ? wanted : largest, segment);
         if (error == ENOMEM && needed < wanted) {
-            error = add_segment(kind, needed, segment);
+            error = add_segment(kind, 0, needed, segment);
         }
     }
     pthread_mutex_unlock(&creation_lock);
     return error;
+}
+
+int oriel_segment_create_huge(size_t page_size, size_t size, oriel_segment_t *segment)
+{
+    pthread_mutex_lock(&creation_lock);
+    int error = ensure_root();
+    if (error == 0) {
+        error = add_segment(ORIEL_SEGMENT_DATA, page_size, size, segment);
+    }
+    pthread_mutex_unlock(&creation_lock);
+    return error;
+}
+
+void oriel_segment_advise_huge(const oriel_segment_t *segment)
+{
+    size_t page = oriel_page_size();
+    madvise(segment->contents - page, segment->size + 2 * page, MADV_HUGEPAGE);
+}
+
+void oriel_segment_place_with(void (*place)(void *start, size_t length))
+{
+    pthread_mutex_lock(&creation_lock);
+    place_data = place;
+    pthread_mutex_unlock(&creation_lock);
 }
 
 int oriel_segment_card(oriel_card_t *card)
@@ -284,21 +291,9 @@ int oriel_segment_reserve(void *pages, size_t size)
         return ENOMEM;
     }
     oriel_ref_t ref = oriel_segment_ref(pages, size);
-    return back_with_memory(root->entries[oriel_ref_segment(ref)].fd, oriel_ref_offset(ref), size);
-}
-
-static bool punch_hole(void *pages, size_t size)
-{
-    /* This way first, since other libraries' registration caches intercept it. */
-    if (madvise(pages, size, MADV_REMOVE) == 0) {
-        return true;
-    }
-    /* It refuses locked memory. */
-    oriel_ref_t ref = oriel_segment_ref(pages, size);
-    return fallocate(root->entries[oriel_ref_segment(ref)].fd,
-                     FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t) oriel_ref_offset(ref),
-                     (off_t) size)
-           == 0;
+    uint32_t number = oriel_ref_segment(ref);
+    return reserve(root->entries[number].fd, has_huge_pages[number], oriel_ref_offset(ref), pages,
+                   size);
 }
 
 static void report_hole(const void *pages, size_t size)
@@ -311,8 +306,14 @@ static void report_hole(const void *pages, size_t size)
 
 bool oriel_segment_discard(void *pages, size_t size)
 {
+    oriel_ref_t ref = oriel_segment_ref(pages, size);
+    uint32_t number = oriel_ref_segment(ref);
+    if (has_huge_pages[number]) {
+        return false;
+    }
     report_hole(pages, size);
-    bool is_punched = punch_hole(pages, size);
+    bool is_punched =
+        oriel_file_punch(root->entries[number].fd, oriel_ref_offset(ref), pages, size);
     /* In between, another thread may have registered them along with a neighbouring block. */
     report_hole(pages, size);
     return is_punched;

@@ -54,4 +54,8 @@ bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, 
  *  no longer reaches what their addresses hold. It may be called under a heap's lock. */
 void oriel_segment_report_holes(void (*report)(const void *pages, size_t size));
 
+/** Call `place` with each new segment of users' data before its first touch; NULL stops that. It is
+ *  called under the heaps' locks. */
+void oriel_segment_place_with(void (*place)(void *start, size_t length));
+
 #endif /* ORIEL_SEGMENT_H */

@@ -20,6 +20,14 @@ typedef struct {
 int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted,
                          oriel_segment_t *segment);
 
+/** Add a data segment of reserved huge pages with `size` bytes of contents: two ordinary pages less
+ *  than a multiple of `page_size`. It keeps its memory, since a huge page that was given back might
+ *  not be there at the next touch. Returns 0 or an errno value. */
+int oriel_segment_create_huge(size_t page_size, size_t size, oriel_segment_t *segment);
+
+/** Ask for transparent huge pages, which the system may or may not give. */
+void oriel_segment_advise_huge(const oriel_segment_t *segment);
+
 /** Call before first touching these pages, and again after they were discarded. Returns ENOMEM
  *  where touching them would raise SIGBUS, else 0. */
 int oriel_segment_reserve(void *pages, size_t size);

@@ -4,79 +4,95 @@
 #include "opal/constants.h"
 #include "opal/mca/base/mca_base_var.h"
 #include "opal/mca/mpool/mpool.h"
+#include "opal/util/output.h"
 
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/version.h"
+#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/mpool/oriel/hints.h"
+#include "opal/mca/mpool/oriel/numa.h"
 
-#include <string.h>
-#include <strings.h>
+#include <pthread.h>
 
-/* The host's own allocator bids 50 and wins ties; hugepage bids 70 for a page size that it has. */
-enum { DEFAULT_PRIORITY = 60, PRIORITY_WHEN_NAMED = 100 };
+/* The host's own allocator bids 50 and wins ties. Its hugepage pool bids 70 for a page size that it
+ * has, and 100 when named. */
+enum { DEFAULT_PRIORITY = 60, BONUS_FOR_PAGE_SIZE = 20, PRIORITY_WHEN_NAMED = 100 };
 
 OPAL_DECLSPEC extern mca_mpool_base_component_t mca_mpool_oriel_component;
+
+typedef struct {
+    mca_mpool_base_module_t super;
+    oriel_heap_t *heap;
+} module_t;
 
 static bool enable;
 static int priority;
 static size_t retention;
+static size_t page_size;
+static int numa_policy;
 
 static void *pool_alloc(mca_mpool_base_module_t *module, size_t size, size_t alignment,
                         uint32_t flags)
 {
-    (void) module;
     (void) flags;
-    return oriel_heap_alloc(&oriel_pool, size, alignment);
+    return oriel_heap_alloc(((module_t *) module)->heap, size, alignment);
 }
 
 static void *pool_realloc(mca_mpool_base_module_t *module, void *block, size_t size)
 {
-    (void) module;
-    return oriel_heap_realloc(&oriel_pool, block, size);
+    return oriel_heap_realloc(((module_t *) module)->heap, block, size);
 }
 
 static void pool_free(mca_mpool_base_module_t *module, void *block)
 {
-    (void) module;
-    oriel_heap_free(&oriel_pool, block);
+    oriel_heap_free(((module_t *) module)->heap, block);
 }
 
-static mca_mpool_base_module_t pool_module = {
-    .mpool_component = &mca_mpool_oriel_component,
-    .mpool_alloc = pool_alloc,
-    .mpool_realloc = pool_realloc,
-    .mpool_free = pool_free,
-    .flags = MCA_MPOOL_FLAGS_MPI_ALLOC_MEM,
+static module_t pool_module = {
+    .super = {.mpool_component = &mca_mpool_oriel_component,
+              .mpool_alloc = pool_alloc,
+              .mpool_realloc = pool_realloc,
+              .mpool_free = pool_free,
+              .flags = MCA_MPOOL_FLAGS_MPI_ALLOC_MEM},
+    .heap = &oriel_pool,
 };
 
-static bool starts_with(const char *text, const char *prefix)
+/* Guards the making of `hinted_modules`, one for each page size, by its logarithm. */
+static pthread_mutex_t hinted_lock = PTHREAD_MUTEX_INITIALIZER;
+static module_t hinted_modules[64];
+
+static void configure(oriel_heap_t *heap, size_t wanted_page_size)
 {
-    return strncasecmp(text, prefix, strlen(prefix)) == 0;
+    oriel_heap_set_retention(heap, retention);
+    oriel_heap_set_huge_pages(heap, wanted_page_size > oriel_page_size() ? wanted_page_size : 0);
 }
 
-/* Hints are a comma-separated list of key=value. Returns -1 if one asks for other memory. */
-static int bid_for(const char *hints)
+static module_t *module_for(size_t wanted_page_size)
 {
-    static const char own_name[] = "mpool=oriel";
-    int bid = priority;
-    while (hints != NULL && *hints != '\0') {
-        hints += strspn(hints, ", ");
-        size_t length = strcspn(hints, ", ");
-        if (length == strlen(own_name) && starts_with(hints, own_name)) {
-            bid = PRIORITY_WHEN_NAMED;
-        } else if (starts_with(hints, "mpool=") || starts_with(hints, "page_size=")
-                   || starts_with(hints, "memkind_")) {
-            return -1;
-        }
-        hints += length;
+    if (wanted_page_size == 0 || wanted_page_size == page_size) {
+        return &pool_module;
     }
-    return bid;
+    module_t *module = &hinted_modules[__builtin_ctzll(wanted_page_size)];
+    pthread_mutex_lock(&hinted_lock);
+    if (module->heap == NULL && (module->heap = oriel_heap_create()) != NULL) {
+        module->super = pool_module.super;
+        configure(module->heap, wanted_page_size);
+    }
+    module = module->heap != NULL ? module : &pool_module;
+    pthread_mutex_unlock(&hinted_lock);
+    return module;
 }
 
-static int component_query(const char *hints, int *bid, mca_mpool_base_module_t **module)
+static int component_query(const char *text, int *bid, mca_mpool_base_module_t **module)
 {
-    *bid = bid_for(hints);
-    *module = &pool_module;
-    return *bid >= 0 ? OPAL_SUCCESS : OPAL_ERR_NOT_FOUND;
+    oriel_hints_t hints = oriel_hints_parse(text);
+    if (hints.wants_other_memory) {
+        return OPAL_ERR_NOT_FOUND;
+    }
+    *bid = hints.names_oriel ? PRIORITY_WHEN_NAMED
+                             : priority + (hints.page_size != 0 ? BONUS_FOR_PAGE_SIZE : 0);
+    *module = &module_for(hints.page_size)->super;
+    return OPAL_SUCCESS;
 }
 
 static void register_parameter(const char *name, const char *help, mca_base_var_type_t type,
@@ -84,6 +100,28 @@ static void register_parameter(const char *name, const char *help, mca_base_var_
 {
     mca_base_component_var_register(&mca_mpool_oriel_component.mpool_version, name, help, type,
                                     NULL, 0, 0, level, MCA_BASE_VAR_SCOPE_READONLY, storage);
+}
+
+static int register_numa_parameter(void)
+{
+    static const mca_base_var_enum_value_t names[] = {{ORIEL_NUMA_FIRST_TOUCH, "first_touch"},
+                                                      {ORIEL_NUMA_LOCAL, "local"},
+                                                      {ORIEL_NUMA_INTERLEAVE, "interleave"},
+                                                      {0, NULL}};
+    mca_base_var_enum_t *values;
+    int error = mca_base_var_enum_create("mpool_oriel_numa_policies", names, &values);
+    if (error != OPAL_SUCCESS) {
+        return error;
+    }
+    numa_policy = ORIEL_NUMA_FIRST_TOUCH;
+    mca_base_component_var_register(
+        &mca_mpool_oriel_component.mpool_version, "numa",
+        "Where the pool's pages go: near whichever rank touches them first, to the NUMA node that "
+        "their owner is bound to, or to all nodes in turn",
+        MCA_BASE_VAR_TYPE_INT, values, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
+        &numa_policy);
+    OBJ_RELEASE(values);
+    return OPAL_SUCCESS;
 }
 
 static int component_register(void)
@@ -106,7 +144,12 @@ static int component_register(void)
                        "Bytes of freed memory that each process keeps for reuse; the rest goes "
                        "back to the system",
                        MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4, &retention);
-    return OPAL_SUCCESS;
+    page_size = 0;
+    register_parameter("page_size",
+                       "Size of the huge pages to use while the system has any, such as 2M; 0 for "
+                       "ordinary pages. A process keeps its huge pages until it exits",
+                       MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4, &page_size);
+    return register_numa_parameter();
 }
 
 static int component_open(void)
@@ -114,7 +157,12 @@ static int component_open(void)
     if (!enable) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    oriel_heap_set_retention(&oriel_pool, retention);
+    if (page_size != 0 && !oriel_is_page_size(page_size)) {
+        opal_output(0, "Oriel: ignoring mpool_oriel_page_size: %zu is no page size", page_size);
+        page_size = 0;
+    }
+    configure(&oriel_pool, page_size);
+    oriel_numa_start((oriel_numa_policy_t) numa_policy);
     oriel_pool_enabled = true;
     return OPAL_SUCCESS;
 }
@@ -122,6 +170,7 @@ static int component_open(void)
 static int component_close(void)
 {
     oriel_pool_enabled = false;
+    oriel_numa_stop();
     return OPAL_SUCCESS;
 }
 
