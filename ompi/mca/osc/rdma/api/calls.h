@@ -50,7 +50,7 @@ int oriel_rget_accumulate(const void *origin, int origin_count, MPI_Datatype ori
 /* fence.c */
 int oriel_fence(int assertion, ompi_win_t *win);
 /** Make the targets that a barrier needs, so that none can fail. The caller holds the lock. */
-int oriel_barrier_prepare(oriel_module_t *module);
+int oriel_barrier_prepare(oriel_window_t *window);
 /** Complete all ranks' operations. The caller holds the lock. */
 void oriel_barrier(oriel_module_t *module);
 

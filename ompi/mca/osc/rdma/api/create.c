@@ -156,15 +156,14 @@ static int map_shared_memory(const oriel_window_t *window)
     return MPI_SUCCESS;
 }
 
-static int prepare_links(const plan_t *plan)
+static int prepare_links(oriel_window_t *window)
 {
-    oriel_module_t *module = plan->module;
     int error =
-        plan->flavor == MPI_WIN_FLAVOR_SHARED ? map_shared_memory(&module->window) : MPI_SUCCESS;
+        window->win->w_flavor == MPI_WIN_FLAVOR_SHARED ? map_shared_memory(window) : MPI_SUCCESS;
     if (error == MPI_SUCCESS) {
-        error = oriel_window_listen(&module->window);
+        error = oriel_window_listen(window);
     }
-    return error == MPI_SUCCESS ? oriel_barrier_prepare(module) : error;
+    return error == MPI_SUCCESS ? oriel_barrier_prepare(window) : error;
 }
 
 /* The collective part, once all ranks have been introduced. */
@@ -177,27 +176,25 @@ static int build(plan_t *plan)
     oriel_enter();
     int error = allocate(plan);
     oriel_leave();
-    error = oriel_roster_publish(&plan->roster, window, plan->module->control, plan->memory,
-                                 plan->in_one_piece, error);
-    if (error == MPI_SUCCESS) {
-        oriel_enter();
-        error = prepare_links(plan);
-        oriel_leave();
-    }
-    return oriel_roster_agree(&plan->roster, error);
+    return oriel_roster_publish(&plan->roster, window, plan->module->control, plan->memory,
+                                plan->in_one_piece, prepare_links, error);
 }
 
 int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
                  struct ompi_communicator_t *comm, opal_info_t *info, int flavor, int *model)
 {
-    plan_t plan = {.module = malloc(sizeof *plan.module),
-                   .roster = {.comm = comm, .needs_one_node = flavor == MPI_WIN_FLAVOR_SHARED},
-                   .info = info,
-                   .flavor = flavor,
-                   .memory = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL};
+    plan_t plan = {
+        .module = malloc(sizeof *plan.module),
+        .roster = {.win = win, .comm = comm, .needs_one_node = flavor == MPI_WIN_FLAVOR_SHARED},
+        .info = info,
+        .flavor = flavor,
+        .memory = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL};
     oriel_module_t *module = plan.module;
     if (module == NULL) {
-        return oriel_roster_agree(&plan.roster, MPI_ERR_NO_MEM);
+        oriel_enter();
+        int error = oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
+        oriel_leave();
+        return oriel_roster_agree(&plan.roster, error);
     }
     *module = (oriel_module_t){
         .super = calls,

@@ -15,9 +15,8 @@ static int rank_at(const oriel_window_t *window, int64_t distance)
                                          : rank);
 }
 
-int oriel_barrier_prepare(oriel_module_t *module)
+int oriel_barrier_prepare(oriel_window_t *window)
 {
-    oriel_window_t *window = &module->window;
     oriel_target_t *target = NULL;
     int error = MPI_SUCCESS;
     for (int64_t distance = 1; distance < window->size && error == MPI_SUCCESS; distance *= 2) {
@@ -29,12 +28,14 @@ int oriel_barrier_prepare(oriel_module_t *module)
     return error;
 }
 
-/* A signal vouches for all of its sender's operations, but follows only those to the same rank.
- * So the first one can ride on them, once those to all other ranks are complete. */
-static void drain_all_but(oriel_window_t *window, const oriel_target_t *spared)
+/* A signal vouches for all of its sender's operations, but follows only those to the same rank. So
+ * the first one can ride on them, once those to all other ranks are complete, and all results have
+ * come: they may be meant for this rank's own window. */
+static void drain_all_but(oriel_window_t *window, oriel_target_t *spared)
 {
     for (oriel_target_t *target = window->busy; target != NULL; target = target->next_busy) {
-        if (target != spared && target->completed != target->issued) {
+        if (target->completed
+            < oriel_target_goal(target, target == spared ? ORIEL_LOCALLY : ORIEL_AT_TARGET)) {
             oriel_window_drain(window, ORIEL_AT_TARGET);
             return;
         }

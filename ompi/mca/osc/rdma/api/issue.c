@@ -147,22 +147,17 @@ static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *tran
     if (transfer->action.traits & ORIEL_FETCHES) {
         transfer->action.traits |= ORIEL_REQUESTED;
     }
-    uint64_t completed_before = target->completed;
-    uint64_t borrowed_before = target->borrowed;
+    uint64_t borrowings = target->borrowings;
     int error = hand_over(target, transfer);
-    /* A get may join the batch that was borrowed last. */
-    bool borrows =
-        target->borrowed != borrowed_before
-        || ((transfer->action.traits & ORIEL_FETCHES) && borrowed_before > completed_before);
     if (error != MPI_SUCCESS) {
         oriel_target_drain(target, ORIEL_LOCALLY);
         oriel_request_destroy(request);
         return error;
     }
-    if (borrows && target->borrowed > target->completed) {
+    if (target->borrowings != borrowings && target->borrowed > target->completed) {
         oriel_target_notify(target, request);
     } else {
-        oriel_request_complete(request);
+        oriel_request_complete(request, &target->window->errors);
     }
     *handle = &request->super;
     oriel_progress_idle();

@@ -32,8 +32,7 @@ typedef struct {
     oriel_access_t access;
     oriel_window_t window;
 
-    int lock_count;       /* in ORIEL_ACCESS_LOCKS */
-    bool holds_exclusive; /* one of those may be exclusive */
+    int lock_count; /* in ORIEL_ACCESS_LOCKS */
     bool lock_all_unchecked;
     oriel_target_t *locked; /* by MPI_Win_lock_all, so far */
     bool exposed;           /* between post and wait */
@@ -66,9 +65,8 @@ ORIEL_INLINE bool oriel_is_passive(const oriel_module_t *module)
 /** End a synchronization call: leave the lock, and return `error` or else the deferred one. */
 ORIEL_INLINE int oriel_finish_sync(oriel_module_t *module, int error)
 {
-    if (ORIEL_UNLIKELY(module->window.deferred_error != MPI_SUCCESS) && error == MPI_SUCCESS) {
-        error = module->window.deferred_error;
-        module->window.deferred_error = MPI_SUCCESS;
+    if (ORIEL_UNLIKELY(oriel_errors_are_pending(&module->window.errors)) && error == MPI_SUCCESS) {
+        error = oriel_errors_take(&module->window.errors);
     }
     oriel_leave();
     return error;

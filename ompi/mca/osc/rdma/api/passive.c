@@ -1,8 +1,7 @@
 /* Passive-target synchronization: locks, flushes and MPI_Win_sync. */
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
-
-#include "ompi/runtime/mpiruntime.h"
+#include "ompi/mca/osc/rdma/api/lock_order.h"
 
 /* A completed store must be visible before any later load, as when two ranks each put and then get.
  */
@@ -25,17 +24,6 @@ static int check_may_lock(const oriel_module_t *module, const char *call, bool b
     return MPI_SUCCESS;
 }
 
-/* A lock over the network is only requested. Programs avoid deadlock by locking in a fixed order,
- * so where it matters the earlier ones are secured first. Threads have no order to keep. */
-static void keep_lock_order(oriel_module_t *module, bool exclusive)
-{
-    bool first = module->lock_count == 0;
-    module->holds_exclusive = exclusive || (module->holds_exclusive && !first);
-    if (!first && module->holds_exclusive && ompi_mpi_thread_provided != MPI_THREAD_MULTIPLE) {
-        oriel_window_drain(&module->window, ORIEL_AT_TARGET);
-    }
-}
-
 ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
     oriel_target_t *target = oriel_window_known(&module->window, rank);
@@ -50,7 +38,6 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
         return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
                           "Rank %d is already locked by this process.", rank);
     }
-    keep_lock_order(module, exclusive);
     module->access = ORIEL_ACCESS_LOCKS;
     module->lock_count++;
     if (assertion & MPI_MODE_NOCHECK) {
@@ -58,7 +45,9 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
         order_memory();
     } else {
         target->standing.lock = ORIEL_LOCK_PENDING;
+        oriel_lock_order_secure();
         target->link->lock(target, exclusive);
+        oriel_lock_order_note(target);
         target->standing.lock = exclusive ? ORIEL_LOCK_EXCLUSIVE : ORIEL_LOCK_SHARED;
     }
     target->standing.admitted = module->epoch;
@@ -96,6 +85,7 @@ int oriel_unlock(int rank, ompi_win_t *win)
         target->link->unlock(target, target->standing.lock == ORIEL_LOCK_EXCLUSIVE);
     }
     oriel_target_drain(target, ORIEL_AT_TARGET);
+    oriel_lock_order_forget(target);
     target->standing.lock = ORIEL_UNLOCKED;
     if (--module->lock_count == 0) {
         module->access = ORIEL_ACCESS_NONE;
@@ -117,14 +107,12 @@ static void release_lock_all(oriel_module_t *module)
     oriel_change_access(module, ORIEL_ACCESS_NONE);
 }
 
-/* Memory that the program can load and store is locked at once; any other when first reached. */
-static int lock_addressable(oriel_module_t *module)
+/* This node's ranks are locked at once, in rank order; any other when it is first reached. */
+static int lock_neighbors(oriel_module_t *module)
 {
     const oriel_window_t *window = &module->window;
     oriel_target_t *target = NULL;
-    if (!module->loads_and_stores) {
-        return oriel_admit(module, window->rank, &target);
-    }
+    oriel_lock_order_secure();
     int error = MPI_SUCCESS;
     for (int i = 0; i < window->neighbor_count && error == MPI_SUCCESS; i++) {
         error = oriel_admit(module, window->neighbors[i].rank, &target);
@@ -141,7 +129,7 @@ int oriel_lock_all(int assertion, ompi_win_t *win)
         oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
         module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
         order_memory();
-        if (!module->lock_all_unchecked && (error = lock_addressable(module)) != MPI_SUCCESS) {
+        if (!module->lock_all_unchecked && (error = lock_neighbors(module)) != MPI_SUCCESS) {
             release_lock_all(module);
         }
     }

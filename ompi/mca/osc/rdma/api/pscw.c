@@ -87,6 +87,17 @@ int oriel_post(ompi_group_t *group, int assertion, ompi_win_t *win)
     return error;
 }
 
+/* Loads and stores pass no check, so the memory that they can reach must be exposed beforehand. */
+static void await_addressable(const oriel_module_t *module)
+{
+    for (int i = 0; module->loads_and_stores && i < module->started.count; i++) {
+        oriel_target_t *target = module->started.targets[i];
+        if (target->control != NULL && target->rank != module->window.rank) {
+            oriel_target_await_post(target, target->standing.posts);
+        }
+    }
+}
+
 /* The first operation on each target is made to follow its post. */
 int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
 {
@@ -101,6 +112,7 @@ int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
             module->started.targets[i]->standing.started = module->epoch;
             module->started.targets[i]->standing.posts++;
         }
+        await_addressable(module);
     }
     oriel_leave();
     return error;

@@ -55,11 +55,19 @@ ORIEL_INLINE bool oriel_reduce_word(oriel_action_t action, void *target, const v
 ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *operand,
                                void *result, uint64_t bytes)
 {
-    if (action.traits & ORIEL_FETCHES) {
-        oriel_copy(result, target, bytes);
+    /* Programs fetch into their operand, though MPI forbids it; for one element that is harmless.
+     */
+    unsigned char old[ORIEL_ELEMENT_MAX_SIZE];
+    bool fetches = action.traits & ORIEL_FETCHES;
+    bool in_place = fetches && ORIEL_UNLIKELY(result == operand) && bytes <= sizeof old;
+    if (fetches) {
+        oriel_copy(in_place ? old : result, target, bytes);
     }
     if (!oriel_reduce_word(action, target, operand, bytes)) {
         oriel_kernel_of(action)(target, operand, bytes);
+    }
+    if (in_place) {
+        memcpy(result, old, bytes);
     }
 }
 

@@ -16,6 +16,13 @@
 
 static const char help_file[] = "help-osc-rdma.txt";
 
+static _Thread_local char last_cause[ORIEL_CAUSE_BYTES];
+
+const char *oriel_last_cause(void)
+{
+    return last_cause;
+}
+
 void oriel_error_init(void)
 {
     Dl_info library;
@@ -42,6 +49,7 @@ static bool should_print(const ompi_win_t *win, int error_class)
 
 static void report(const ompi_win_t *win, const char *topic, int error_class, const char *cause)
 {
+    (void) snprintf(last_cause, sizeof last_cause, "%s", cause);
     if (!should_print(win, error_class)) {
         return;
     }
@@ -53,11 +61,9 @@ static void report(const ompi_win_t *win, const char *topic, int error_class, co
     free(text);
 }
 
-enum { CAUSE_BYTES = 512 };
-
 int oriel_fail(ompi_win_t *win, int error_class, const char *format, ...)
 {
-    char cause[CAUSE_BYTES];
+    char cause[ORIEL_CAUSE_BYTES];
     va_list arguments;
     va_start(arguments, format);
     (void) vsnprintf(cause, sizeof cause, format, arguments);
@@ -77,8 +83,9 @@ int oriel_fail_range(ompi_win_t *win, int rank, uint64_t start, uint64_t length,
                           ", is not inside the window of rank %d, which has %" PRIu64 " bytes.",
                           start, start + length, length, (int64_t) offset, rank, nearest->length);
     }
-    char near[CAUSE_BYTES / 4] = "It has no nearest attached region: nothing is attached there.";
-    char cause[CAUSE_BYTES];
+    char near[ORIEL_CAUSE_BYTES / 4] =
+        "It has no nearest attached region: nothing is attached there.";
+    char cause[ORIEL_CAUSE_BYTES];
     if (nearest->length != 0) {
         (void) snprintf(near, sizeof near,
                         "The nearest attached region is [0x%" PRIx64 ", 0x%" PRIx64 ").",

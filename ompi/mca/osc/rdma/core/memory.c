@@ -1,8 +1,5 @@
 #include "ompi/mca/osc/rdma/core/memory.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include "ompi/mca/osc/rdma/core/cursor.h"
 
 static void drop_views(oriel_memory_t *memory)
@@ -165,41 +162,4 @@ oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t addre
         region = (oriel_region_t){0};
     }
     return region;
-}
-
-/* msync does nothing to private memory, but fails where there is none. */
-static bool is_in_process(uint64_t start, uint64_t length)
-{
-    uint64_t in_page = start % (uint64_t) sysconf(_SC_PAGESIZE);
-    return start + length > start
-           && msync(oriel_pointer(start - in_page), length + in_page, MS_ASYNC) == 0;
-}
-
-bool oriel_run_is_in_process(const oriel_run_t *run)
-{
-    for (uint64_t block = 0; block < run->count; block++) {
-        if (!is_in_process(oriel_run_block(run, block), run->length)) {
-            return false;
-        }
-    }
-    return true;
-}
-
-bool oriel_buffer_is_in_process(const oriel_buffer_t *buffer)
-{
-    uint64_t start = 0;
-    uint64_t length = 0;
-    if (oriel_buffer_span(buffer, &start, &length) && is_in_process(start, length)) {
-        return true;
-    }
-    oriel_cursor_t cursor;
-    oriel_cursor_start(&cursor, buffer);
-    for (uint64_t left = buffer->bytes; left > 0;) {
-        oriel_run_t run = oriel_cursor_next(&cursor, left);
-        if (!oriel_run_is_in_process(&run)) {
-            return false;
-        }
-        left -= oriel_run_bytes(&run);
-    }
-    return true;
 }

@@ -80,8 +80,4 @@ oriel_reach_t oriel_memory_reach(oriel_memory_t *memory, const oriel_buffer_t *b
 /** What a range error should point to: the nearest region, or the whole window. Length 0: none. */
 oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t address);
 
-/** Whether this process has memory at all of a range, or of a run's blocks, attached or not. */
-bool oriel_run_is_in_process(const oriel_run_t *run);
-bool oriel_buffer_is_in_process(const oriel_buffer_t *buffer);
-
 #endif /* ORIEL_MEMORY_H */

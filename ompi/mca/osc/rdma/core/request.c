@@ -4,8 +4,26 @@
 
 static OBJ_CLASS_INSTANCE(oriel_request_t, ompi_request_t, NULL, NULL);
 
+int oriel_errors_take(oriel_pending_errors_t *errors)
+{
+    for (oriel_request_t *request = errors->failed; request != NULL; request = request->next) {
+        oriel_errors_add(errors, request->super.req_status.MPI_ERROR);
+        request->listed = NULL;
+    }
+    int error = errors->first;
+    *errors = (oriel_pending_errors_t){0};
+    return error;
+}
+
 void oriel_request_destroy(oriel_request_t *request)
 {
+    if (request->listed != NULL) {
+        oriel_request_t **link = &request->listed->failed;
+        while (*link != request) {
+            link = &(*link)->next;
+        }
+        *link = request->next;
+    }
     OMPI_REQUEST_FINI(&request->super);
     OBJ_RELEASE(request);
 }
@@ -38,14 +56,22 @@ oriel_request_t *oriel_request_create(struct ompi_win_t *win)
     request->super.req_free = free_for_user;
     request->next = NULL;
     request->abandoned = false;
+    request->listed = NULL;
     return request;
 }
 
-void oriel_request_complete(oriel_request_t *request)
+void oriel_request_complete(oriel_request_t *request, oriel_pending_errors_t *errors)
 {
+    int error = request->super.req_status.MPI_ERROR;
     if (request->abandoned) {
+        oriel_errors_add(errors, error);
         oriel_request_destroy(request);
-    } else {
-        ompi_request_complete(&request->super, true);
+        return;
     }
+    if (error != MPI_SUCCESS) {
+        request->listed = errors;
+        request->next = errors->failed;
+        errors->failed = request;
+    }
+    ompi_request_complete(&request->super, true);
 }

@@ -5,6 +5,7 @@
 #include "ompi/mca/osc/rdma/core/apply.h"
 #include "ompi/mca/osc/rdma/core/cursor.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/unattached.h"
 
 typedef struct {
     oriel_layout_t *layout; /* measured once all of its nodes have come; size 0 before */
@@ -66,7 +67,7 @@ static ORIEL_NOINLINE bool admit_slowly(job_t *job, const oriel_item_t *item,
     oriel_reach_t reach = oriel_memory_reach(memory, buffer);
     if (reach.kind == ORIEL_REACH_MAPPED
         || (memory->dynamic && oriel_settings.allow_unattached
-            && oriel_buffer_is_in_process(buffer))) {
+            && oriel_buffer_is_usable(buffer, item->action))) {
         return true;
     }
     oriel_refusal_t *refusal = &job->report->refusal;

@@ -1,5 +1,6 @@
 #include "ompi/mca/osc/rdma/link/roster.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -52,14 +53,38 @@ static int gather(const oriel_roster_t *roster, const void *mine, void *all, siz
                                 roster->comm, coll->coll_allgather_module);
 }
 
-int oriel_roster_agree(const oriel_roster_t *roster, int error)
+/* The lowest rank with an error, or INT_MAX. */
+static int first_to_fail(const oriel_roster_t *roster, int error)
 {
     mca_coll_base_comm_coll_t *coll = roster->comm->c_coll;
-    int failed = error != MPI_SUCCESS;
-    int any_failed = 0;
-    int status = coll->coll_allreduce(&failed, &any_failed, 1, MPI_INT, MPI_MAX, roster->comm,
+    int mine = error != MPI_SUCCESS ? ompi_comm_rank(roster->comm) : INT_MAX;
+    int first = 0;
+    int status = coll->coll_allreduce(&mine, &first, 1, MPI_INT, MPI_MIN, roster->comm,
                                       coll->coll_allreduce_module);
-    return status != OMPI_SUCCESS || any_failed ? MPI_ERR_WIN : MPI_SUCCESS;
+    return status == OMPI_SUCCESS ? first : 0;
+}
+
+int oriel_roster_agree(const oriel_roster_t *roster, int error)
+{
+    int first = first_to_fail(roster, error);
+    if (first == INT_MAX) {
+        return MPI_SUCCESS;
+    }
+    mca_coll_base_comm_coll_t *coll = roster->comm->c_coll;
+    struct {
+        int error;
+        char cause[ORIEL_CAUSE_BYTES];
+    } failure = {.error = error};
+    memcpy(failure.cause, oriel_last_cause(), sizeof failure.cause);
+    coll->coll_bcast(&failure, sizeof failure, MPI_BYTE, first, roster->comm,
+                     coll->coll_bcast_module);
+    if (error == MPI_SUCCESS) {
+        oriel_enter();
+        oriel_fail(roster->win, failure.error, "Rank %d could not make the window. %s", first,
+                   failure.cause);
+        oriel_leave();
+    }
+    return failure.error != MPI_SUCCESS ? failure.error : MPI_ERR_WIN;
 }
 
 static int no_memory(const oriel_window_t *window)
@@ -76,7 +101,7 @@ static bool is_neighbor(const oriel_roster_t *roster, const oriel_window_t *wind
 static int refuse_sharing(const oriel_roster_t *roster, const oriel_window_t *window, int rank,
                           int cause)
 {
-    if (!roster->needs_one_node) {
+    if (!roster->needs_one_node && rank != window->rank) {
         return MPI_ERR_RMA_SHARED;
     }
     if (cause == 0) {
@@ -132,7 +157,7 @@ static int keep_disp_units(const oriel_roster_t *roster, oriel_window_t *window)
     return MPI_SUCCESS;
 }
 
-static int agree_on_neighbors(const oriel_roster_t *roster, oriel_window_t *window, bool alone)
+static int find_neighbors(const oriel_roster_t *roster, oriel_window_t *window, bool alone)
 {
     oriel_enter();
     int error = list_neighbors(roster, window, alone);
@@ -140,23 +165,23 @@ static int agree_on_neighbors(const oriel_roster_t *roster, oriel_window_t *wind
         error = keep_disp_units(roster, window);
     }
     oriel_leave();
-    return oriel_roster_agree(roster, error);
+    return error;
 }
 
 /* The node link needs each side to map the other. If any pair cannot, all fall back on messages. */
 static int choose_links(const oriel_roster_t *roster, oriel_window_t *window)
 {
     if (roster->needs_one_node) {
-        return agree_on_neighbors(roster, window, false);
+        return oriel_roster_agree(roster, find_neighbors(roster, window, false));
     }
     bool by_message = false;
     for (int rank = 0; rank < window->size; rank++) {
         by_message |= roster->ranks[rank].wants_messages;
     }
-    if (!by_message && agree_on_neighbors(roster, window, false) == MPI_SUCCESS) {
+    if (!by_message && first_to_fail(roster, find_neighbors(roster, window, false)) == INT_MAX) {
         return MPI_SUCCESS;
     }
-    return agree_on_neighbors(roster, window, true);
+    return oriel_roster_agree(roster, find_neighbors(roster, window, true));
 }
 
 int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
@@ -210,7 +235,8 @@ static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window,
 }
 
 int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
-                         void *memory, bool in_one_piece, int error)
+                         void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
+                         int error)
 {
     uint64_t size = in_one_piece ? 1 : roster->ranks[window->rank].size;
     placement_t mine = {.control = oriel_segment_ref(control, sizeof *control),
@@ -222,13 +248,16 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
     }
     for (int rank = 0; rank < window->size; rank++) {
         if (roster->placements[rank].error != MPI_SUCCESS) {
-            return MPI_ERR_WIN;
+            return oriel_roster_agree(roster, error);
         }
     }
     oriel_enter();
     error = place_neighbors(roster, window, in_one_piece);
+    if (error == MPI_SUCCESS) {
+        error = finish(window);
+    }
     oriel_leave();
-    return error;
+    return oriel_roster_agree(roster, error);
 }
 
 void oriel_roster_destroy(oriel_roster_t *roster)

@@ -21,6 +21,7 @@ typedef struct {
 } oriel_introduction_t;
 
 typedef struct {
+    struct ompi_win_t *win;
     struct ompi_communicator_t *comm;
     bool needs_one_node;         /* a shared window */
     oriel_introduction_t *ranks; /* by rank */
@@ -31,12 +32,14 @@ typedef struct {
 int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
                            oriel_introduction_t mine);
 
-/** Publish this rank's control block and memory, and map the neighbors' blocks. With `in_one_piece`
- *  every rank's memory is a part of rank 0's. Unlike the other two, the verdict is this rank's own.
- */
+/** Publish this rank's control block and memory, map the neighbors' blocks, and have `finish`,
+ * under the process lock, do the last things that can fail. With `in_one_piece` every rank's memory
+ * is a part of rank 0's. */
 int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
-                         void *memory, bool in_one_piece, int error);
+                         void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
+                         int error);
 
+/** If a rank has an error, which it has reported, the others report its cause too. */
 int oriel_roster_agree(const oriel_roster_t *roster, int error);
 
 void oriel_roster_destroy(oriel_roster_t *roster);

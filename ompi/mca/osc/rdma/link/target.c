@@ -9,7 +9,7 @@ void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion)
     }
     uint64_t goal = oriel_target_goal(target, completion);
     oriel_wait_t wait = {.on_network = target->link->on_network};
-    target->link->push(target);
+    target->link->push(target, completion);
     while (target->completed < goal) {
         oriel_wait_step(&wait);
     }
@@ -55,6 +55,6 @@ void oriel_target_end_batch(oriel_target_t *target)
     while (target->first_request != NULL && target->first_request->batch <= target->completed) {
         oriel_request_t *request = target->first_request;
         target->first_request = request->next;
-        oriel_request_complete(request);
+        oriel_request_complete(request, &target->window->errors);
     }
 }

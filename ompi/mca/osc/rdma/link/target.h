@@ -14,6 +14,8 @@
 
 typedef struct oriel_target oriel_target_t;
 
+typedef enum { ORIEL_LOCALLY, ORIEL_AT_TARGET } oriel_completion_t;
+
 typedef struct {
     /** Put, get or accumulate. May wait. Returns an MPI error class, having reported it. */
     int (*transfer)(oriel_target_t *target, const oriel_transfer_t *transfer);
@@ -28,8 +30,8 @@ typedef struct {
      * Nobody else looks for posts, so a link that holds operations back at the target need not send
      * them. */
     void (*follow_post)(oriel_target_t *target, uint32_t count);
-    /** See to it that all batches complete without a further call. Never waits. */
-    void (*push)(oriel_target_t *target);
+    /** See to it that all batches get that far without a further call. Keeps the process lock. */
+    void (*push)(oriel_target_t *target, oriel_completion_t completion);
     void (*close)(oriel_target_t *target);
     bool on_network; /* its answers, range errors among them, come through the host's progress */
 } oriel_link_t;
@@ -41,6 +43,11 @@ typedef struct {
     uint32_t posts, completes; /* how many it owes in all */
     uint8_t lock;
     oriel_target_t *next_locked;
+    struct {
+        uint64_t batch; /* that asks for the lock */
+        const void *thread;
+        oriel_target_t *next;
+    } request;
 } oriel_standing_t;
 
 struct oriel_target {
@@ -51,7 +58,8 @@ struct oriel_target {
     oriel_standing_t standing;
     oriel_memory_t memory;
 
-    uint64_t borrowed; /* the last batch that writes or still reads a buffer of the user's */
+    uint64_t borrowed;   /* the last batch that writes or still reads a buffer of the user's */
+    uint64_t borrowings; /* how often that has been set */
     uint64_t pushed;
     oriel_request_t *first_request, *last_request;
     oriel_target_t *next_busy;
@@ -63,8 +71,6 @@ struct oriel_target {
     uint32_t sent[ORIEL_SIGNALS];
     const oriel_signals_t *heard;
 };
-
-typedef enum { ORIEL_LOCALLY, ORIEL_AT_TARGET } oriel_completion_t;
 
 ORIEL_INLINE uint64_t oriel_target_goal(const oriel_target_t *target, oriel_completion_t completion)
 {
@@ -98,6 +104,13 @@ void oriel_target_await(const oriel_target_t *target, oriel_signal_t signal, uin
 
 /** follow_post for a link whose posts are signals like any other. */
 void oriel_target_await_post(oriel_target_t *target, uint32_t count);
+
+/** The newest batch uses a buffer of the user's until it completes. */
+ORIEL_INLINE void oriel_target_borrow(oriel_target_t *target)
+{
+    target->borrowed = target->issued;
+    target->borrowings++;
+}
 
 void oriel_target_begin_batch(oriel_target_t *target);
 void oriel_target_end_batch(oriel_target_t *target);

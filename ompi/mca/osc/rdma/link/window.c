@@ -51,6 +51,7 @@ static void close_page(const oriel_window_t *window, oriel_target_t **page)
 void oriel_window_close(oriel_window_t *window)
 {
     oriel_message_stop_listening(window);
+    (void) oriel_errors_take(&window->errors);
     for (size_t page = 0; window->pages != NULL && page < page_count(window); page++) {
         if (window->pages[page] != empty_page) {
             close_page(window, window->pages[page]);
@@ -108,11 +109,11 @@ int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **targe
     return MPI_SUCCESS;
 }
 
-void oriel_window_push(oriel_window_t *window)
+static void push_all(oriel_window_t *window, oriel_completion_t completion)
 {
     for (oriel_target_t *target = window->busy; target != NULL; target = target->next_busy) {
         target->pushed = target->issued;
-        target->link->push(target);
+        target->link->push(target, completion);
     }
 }
 
@@ -137,7 +138,7 @@ static const oriel_target_t *first_behind(oriel_window_t *window, oriel_completi
 void oriel_window_drain(oriel_window_t *window, oriel_completion_t completion)
 {
     oriel_wait_t wait = {0};
-    oriel_window_push(window);
+    push_all(window, completion);
     for (const oriel_target_t *behind; (behind = first_behind(window, completion)) != NULL;) {
         wait.on_network = behind->link->on_network;
         oriel_wait_step(&wait);

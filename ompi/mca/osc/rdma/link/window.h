@@ -24,7 +24,7 @@ enum { ORIEL_TARGETS_PER_PAGE = 256 };
 typedef struct oriel_window {
     oriel_target_t ***pages; /* a page without targets is a shared one, full of NULL */
     int size;
-    int deferred_error;   /* the class of the first error that no call has returned yet */
+    oriel_pending_errors_t errors;
     oriel_target_t *busy; /* has every target with unfinished batches, and perhaps others */
     struct ompi_win_t *win;
     int rank;
@@ -67,15 +67,10 @@ oriel_neighbor_t *oriel_window_neighbor(const oriel_window_t *window, int rank);
 /** Complete every operation issued so far. */
 void oriel_window_drain(oriel_window_t *window, oriel_completion_t completion);
 
-/** Start all of them on their way. */
-void oriel_window_push(oriel_window_t *window);
-
 /** Keep a reported error for the next synchronization call. */
 static inline void oriel_window_defer(oriel_window_t *window, int error_class)
 {
-    if (window->deferred_error == 0) {
-        window->deferred_error = error_class;
-    }
+    oriel_errors_add(&window->errors, error_class);
 }
 
 #endif /* ORIEL_LINK_WINDOW_H */

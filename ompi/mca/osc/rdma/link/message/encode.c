@@ -10,6 +10,8 @@
 enum {
     /* From here on, data is worth a message of its own that spares it a copy. */
     UNCOPIED_BYTES = 16 << 10,
+    /* A BTL may have room for only a short header before data that it does not copy. */
+    RECORDS_BEFORE_OPERAND = 128,
     /* A scattered result needs a note for each of its runs, so it is fetched in smaller pieces. */
     SCATTERED_BYTES = 4 << 10,
     /* Pieces are multiples of this, so that they end on an element and need no padding. */
@@ -70,16 +72,9 @@ static bool open_buffer(oriel_remote_t *remote, const oriel_transfer_t *transfer
     return flight != NULL;
 }
 
-static void borrow(oriel_remote_t *remote)
-{
-    remote->super.borrowed = remote->super.issued;
-}
-
 static bool add_operand_in_place(oriel_remote_t *remote, oriel_walk_t *walk, uint64_t bytes)
 {
-    if (remote->newest_is_open
-        && remote->newest->batch.used + sizeof(oriel_record_t) + bytes
-               > oriel_flight_limit(remote)) {
+    if (remote->newest_is_open && remote->newest->batch.used > RECORDS_BEFORE_OPERAND) {
         oriel_flight_dispatch(remote);
     }
     oriel_flight_t *flight = oriel_flight_with_room(remote, sizeof(oriel_record_t), 0);
@@ -87,16 +82,17 @@ static bool add_operand_in_place(oriel_remote_t *remote, oriel_walk_t *walk, uin
         return false;
     }
     bytes =
-        oriel_min(bytes, oriel_flight_limit(remote) - flight->batch.used - sizeof(oriel_record_t));
-    bytes = oriel_whole_elements(walk->transfer->action, bytes / PIECE_UNIT * PIECE_UNIT);
-    if (bytes != 0) {
+        oriel_min(bytes, oriel_flight_limit(remote) - flight->batch.used - sizeof(oriel_record_t))
+        / PIECE_UNIT * PIECE_UNIT;
+    /* Another thread may have added to the flight meanwhile. */
+    if (flight->batch.used <= RECORDS_BEFORE_OPERAND) {
         oriel_batch_append(
             &flight->batch,
             (oriel_record_t){0, (uint32_t) bytes, walk->transfer->action, ORIEL_FORM_DATA}, 0);
         flight->payload = oriel_cursor_take(&walk->operand, bytes);
         flight->payload_bytes = bytes;
         walk->left -= bytes;
-        borrow(remote);
+        oriel_target_borrow(&remote->super);
     }
     oriel_flight_dispatch(remote);
     return true;
@@ -113,7 +109,7 @@ static bool add_data(oriel_remote_t *remote, oriel_walk_t *walk, uint64_t bytes,
         return false;
     }
     if (action.traits & ORIEL_FETCHES) {
-        borrow(remote);
+        oriel_target_borrow(&remote->super);
     }
     if (flags != 0 && flight->batch.record_count == 1 && flight->flags == 0) {
         flight->flags = (uint8_t) flags;
@@ -169,7 +165,7 @@ static bool add_whole(oriel_remote_t *remote, const oriel_transfer_t *transfer)
         return false;
     }
     if (result_bytes != 0) {
-        borrow(remote);
+        oriel_target_borrow(&remote->super);
     }
     return true;
 }

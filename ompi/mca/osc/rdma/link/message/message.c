@@ -65,8 +65,9 @@ static void message_follow_post(oriel_target_t *target, uint32_t count)
     flight->posts = count;
 }
 
-static void message_push(oriel_target_t *target)
+static void message_push(oriel_target_t *target, oriel_completion_t completion)
 {
+    (void) completion;
     oriel_flight_dispatch((oriel_remote_t *) target);
 }
 

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/apply.h"
-#include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/unattached.h"
 #include "ompi/mca/osc/rdma/link/node/channel.h"
 #include "ompi/mca/osc/rdma/link/node/cma.h"
 
@@ -78,7 +78,7 @@ static oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
         } else if (item.form == ORIEL_FORM_REFERENCE) {
             service = follow_reference(caller, item);
         } else if (ORIEL_UNLIKELY(item.action.traits & ORIEL_UNATTACHED)
-                   && !oriel_run_is_in_process(&item.run)) {
+                   && !oriel_run_is_usable(item.run, item.action)) {
             service = ORIEL_SERVED_BAD_ADDRESS;
         } else {
             oriel_apply(&applier, item.action, &item.run, 0, item.operand, item.result);

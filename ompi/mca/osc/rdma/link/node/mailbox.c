@@ -297,7 +297,7 @@ static int no_memory(const oriel_node_target_t *node)
 static void note_results(oriel_node_target_t *node, oriel_action_t action)
 {
     if (action.traits & ORIEL_FETCHES) {
-        node->super.borrowed = node->super.issued;
+        oriel_target_borrow(&node->super);
     }
 }
 
@@ -361,7 +361,7 @@ static bool post_reference(oriel_node_target_t *node, oriel_walk_t *walk, uint64
         .reference = {oriel_address(action.traits & ORIEL_FETCHES ? result : operand), bytes}};
     oriel_batch_append_extra(batch, (oriel_record_t){run.address, 0, action, ORIEL_FORM_REFERENCE},
                              extra, 0);
-    node->super.borrowed = node->super.issued;
+    oriel_target_borrow(&node->super);
     post(node->mailbox);
     return true;
 }

@@ -4,6 +4,7 @@
 
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/unattached.h"
 #include "ompi/mca/osc/rdma/link/node/inbox.h"
 #include "ompi/mca/osc/rdma/link/node/mailbox.h"
 
@@ -55,7 +56,7 @@ static int reach_unattached(oriel_node_target_t *node, const oriel_transfer_t *t
 {
     oriel_target_t *target = &node->super;
     if (target->memory.own) {
-        if (!oriel_buffer_is_in_process(&transfer->target)) {
+        if (!oriel_buffer_is_usable(&transfer->target, transfer->action)) {
             return refuse_range(target, reach);
         }
         go_direct(target, transfer, 0);
@@ -132,8 +133,9 @@ static void node_signal(oriel_target_t *target, oriel_signal_t signal)
     oriel_control_signal(target->control, offset, target->sent[signal]);
 }
 
-static void node_push(oriel_target_t *target)
+static void node_push(oriel_target_t *target, oriel_completion_t completion)
 {
+    (void) completion;
     oriel_mailbox_push((oriel_node_target_t *) target);
 }
 

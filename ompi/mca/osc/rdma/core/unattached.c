@@ -1,0 +1,71 @@
+#include "ompi/mca/osc/rdma/core/unattached.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "ompi/mca/osc/rdma/core/cursor.h"
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#define MADV_POPULATE_WRITE 23
+#endif
+
+typedef struct {
+    bool writes;
+    uint64_t start, end; /* the pages found usable last */
+} probe_t;
+
+static bool is_usable(probe_t *probe, uint64_t address, uint64_t length)
+{
+    if (address + length <= address) {
+        return false;
+    }
+    if (address >= probe->start && address + length <= probe->end) {
+        return true;
+    }
+    uint64_t page = (uint64_t) sysconf(_SC_PAGESIZE);
+    probe->start = address / page * page;
+    probe->end = (address + length + page - 1) / page * page;
+    void *start = oriel_pointer(probe->start);
+    length += address - probe->start;
+    if (madvise(start, length, probe->writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
+        return true;
+    }
+    /* An empty range fails only for unknown advice. msync does nothing, but fails where no memory
+     * is. */
+    return madvise(NULL, 0, MADV_POPULATE_READ) != 0 && msync(start, length, MS_ASYNC) == 0;
+}
+
+static bool blocks_are_usable(probe_t *probe, const oriel_run_t *run)
+{
+    for (uint64_t block = 0; block < run->count; block++) {
+        if (!is_usable(probe, oriel_run_block(run, block), run->length)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+bool oriel_run_is_usable(oriel_run_t run, oriel_action_t action)
+{
+    probe_t probe = {.writes = action.operation != ORIEL_NO_OP};
+    if (action.element == ORIEL_SHORT_INT) {
+        run.length = ORIEL_GAP_TAIL_OFFSET + ORIEL_GAP_TAIL;
+    }
+    return blocks_are_usable(&probe, &run);
+}
+
+bool oriel_buffer_is_usable(const oriel_buffer_t *buffer, oriel_action_t action)
+{
+    probe_t probe = {.writes = action.operation != ORIEL_NO_OP};
+    oriel_cursor_t cursor;
+    oriel_cursor_start(&cursor, buffer);
+    for (uint64_t left = buffer->bytes; left > 0;) {
+        oriel_run_t run = oriel_cursor_next(&cursor, left);
+        if (!blocks_are_usable(&probe, &run)) {
+            return false;
+        }
+        left -= oriel_run_bytes(&run);
+    }
+    return true;
+}
