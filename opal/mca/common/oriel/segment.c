@@ -49,6 +49,13 @@ static void note_fork_in_child(void)
     oriel_segments_inherited = true;
 }
 
+/* Never 0, which callers would take for success. */
+static int last_error(void)
+{
+    int error = errno;
+    return error != 0 ? error : EIO;
+}
+
 static int reserve(int fd, bool is_huge, uint64_t offset, void *pages, size_t size)
 {
     if (is_huge) {
@@ -66,15 +73,15 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     }
     uint64_t cookie;
     if (getentropy(&cookie, sizeof cookie) != 0) {
-        return errno;
+        return last_error();
     }
     int fd = oriel_file_create(length, huge_page_size);
     if (fd < 0) {
-        return errno;
+        return last_error();
     }
     void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED) {
-        int error = errno;
+        int error = last_error();
         close(fd);
         return error;
     }

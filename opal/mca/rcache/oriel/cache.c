@@ -54,16 +54,26 @@ static void retire(oriel_cache_t *cache, entry_t *entry)
     }
 }
 
-static void retire_oldest(oriel_cache_t *cache)
+static bool retire_oldest(oriel_cache_t *cache)
 {
+    if (cache->idle.last == NULL) {
+        return false;
+    }
     retire(cache, ORIEL_LIST_OWNER(cache->idle.last, entry_t, in_list));
     cache->counters[ORIEL_CACHE_EVICTIONS]++;
+    return true;
 }
 
 static void invalidate(oriel_cache_t *cache, entry_t *entry)
 {
     retire(cache, entry);
     cache->counters[ORIEL_CACHE_INVALIDATIONS] += entry->is_registered;
+}
+
+static bool is_over_limit(const oriel_cache_t *cache)
+{
+    return cache->idle_amount.count > cache->idle_limit.count
+           || cache->idle_amount.bytes > cache->idle_limit.bytes;
 }
 
 static void end_last_use(oriel_cache_t *cache, entry_t *entry)
@@ -76,9 +86,7 @@ static void end_last_use(oriel_cache_t *cache, entry_t *entry)
         return;
     }
     start_idling(cache, entry);
-    while (cache->idle_amount.count > cache->idle_limit.count
-           || cache->idle_amount.bytes > cache->idle_limit.bytes) {
-        retire_oldest(cache);
+    while (is_over_limit(cache) && retire_oldest(cache)) {
     }
 }
 
@@ -316,7 +324,7 @@ bool oriel_cache_evict(oriel_cache_t *cache)
 {
     pthread_mutex_lock(&cache->device_lock);
     oriel_spin_lock(&cache->lock);
-    if (cache->dead.first == NULL && cache->idle.last != NULL) {
+    if (cache->dead.first == NULL) {
         retire_oldest(cache);
     }
     oriel_spin_unlock(&cache->lock);

@@ -46,22 +46,18 @@ static node_t *raise_right(node_t *node)
     return summarize(raised);
 }
 
-static bool outgrows(const node_t *subtree, const node_t *sibling, int margin)
-{
-    return subtree != NULL && subtree->height > height(sibling) + margin;
-}
-
 static node_t *balance(node_t *node)
 {
-    if (outgrows(node->left, node->right, 1)) {
-        if (outgrows(node->left->right, node->left->left, 0)) {
-            node->left = raise_right(node->left);
+    node_t *left = node->left, *right = node->right;
+    if (left != NULL && left->height > height(right) + 1) {
+        if (left->right != NULL && left->right->height > height(left->left)) {
+            node->left = raise_right(left);
         }
         return raise_left(node);
     }
-    if (outgrows(node->right, node->left, 1)) {
-        if (outgrows(node->right->left, node->right->right, 0)) {
-            node->right = raise_left(node->right);
+    if (right != NULL && right->height > height(left) + 1) {
+        if (right->left != NULL && right->left->height > height(right->right)) {
+            node->right = raise_left(right);
         }
         return raise_right(node);
     }
