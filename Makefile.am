@@ -27,6 +27,7 @@ include ompi/mca/osc/rdma/Makefile.am
 include ompi/tools/orielrun/Makefile.am
 include examples/Makefile.am
 include test/Makefile.am
+include test/rcache/Makefile.am
 include test/btl_strict/Makefile.am
 
 # What sets the flags, and what lists the sources.

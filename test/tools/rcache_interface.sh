@@ -1,0 +1,16 @@
+#!/usr/bin/env bash
+# rcache oriel as a BTL sees it, and its benchmark.
+# needs: all test/rcache/interface test/bench/rcache_hit
+source test/tools/common.bash
+
+alone=("$orielrun" -n 1 --mca pml ob1 --mca btl self)
+
+succeeds "${alone[@]}" "$build/test/rcache/interface"
+output_is ''
+succeeds "${alone[@]}" --mca rcache_oriel_monitor userfaultfd --mca rcache_oriel_print_stats 1 \
+    "$build/test/rcache/interface"
+output_has 'hits=10 misses=5 evictions=3 invalidations=1'
+succeeds "${alone[@]}" --mca mpi_leave_pinned 0 "$build/test/rcache/interface" eager
+
+succeeds "${alone[@]}" "$build/test/bench/rcache_hit" 1000
+output_has 'rcache_hit 100000 random'
