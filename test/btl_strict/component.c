@@ -120,7 +120,7 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
     int status;
     OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_btl_strict_component.btl_version, &address,
                     sizeof address);
-    mca_btl_base_module_t **modules = malloc(sizeof *modules);
+    mca_btl_base_module_t **modules = malloc(sizeof(mca_btl_base_module_t *));
     if (status != OPAL_SUCCESS || !modules) {
         strict_fatal("cannot publish the device");
     }

@@ -21,7 +21,8 @@ static void *run(void *unused)
 {
     while (!stopping) {
         /* Whatever the queue gets after the look below is followed by a notification. */
-        state_t expected = state = QUIET;
+        state_t expected = QUIET;
+        state = QUIET;
         nanosleep(&(struct timespec){.tv_nsec = TICK_NANOSECONDS}, NULL);
         if (!strict_queue_work() && atomic_compare_exchange_strong(&state, &expected, ASLEEP)) {
             sem_wait(&doorbell);
