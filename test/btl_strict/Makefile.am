@@ -19,3 +19,19 @@ CLEANFILES += $(strict_alone)
 
 $(strict_alone): $(strict_library)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && ln -sfr $(strict_library) $@
+
+# The programs that test/tools/strict_*.sh run.
+strict_drivers = $(addprefix test/strict_checks/,operations registration violations)
+strict_support = $(srcdir)/test/strict_checks/check.c $(test_headers) $(flag_inputs)
+strict_link = $(MKDIR_P) $(@D) \
+    && $(MPICC) $(DEFS) $(AM_CPPFLAGS) $(language) -O2 -g -o $@ $(filter %.c,$^)
+CLEANFILES += $(strict_drivers) test/strict_checks/stock
+
+$(strict_drivers): %: %.c $(srcdir)/test/strict_checks/rig.c $(strict_support)
+	$(AM_V_CCLD)$(strict_link) $(HOST_LIBS)
+
+test/strict_checks/stock: $(srcdir)/test/strict_checks/stock.c $(strict_support)
+	$(AM_V_CCLD)$(strict_link)
+
+.PHONY: strict-checks
+strict-checks: $(strict_alone) $(strict_drivers) test/strict_checks/stock
