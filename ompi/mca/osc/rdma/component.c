@@ -7,6 +7,7 @@
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 #include "opal/mca/common/oriel/host/version.h"
 
@@ -23,6 +24,14 @@ static void register_flag(const char *name, bool *flag, bool initial, mca_base_v
                                            MCA_BASE_VAR_SCOPE_READONLY, flag);
 }
 
+static void register_number(const char *name, unsigned *number, unsigned initial, const char *help)
+{
+    *number = initial;
+    (void) mca_base_component_var_register(&mca_osc_rdma_component.osc_version, name, help,
+                                           MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0,
+                                           OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY, number);
+}
+
 static void register_counter(const char *name, unsigned long *counter, const char *help)
 {
     (void) mca_base_component_pvar_register(
@@ -34,15 +43,17 @@ static void register_counter(const char *name, unsigned long *counter, const cha
 
 static void register_link(void)
 {
-    static const mca_base_var_enum_value_t links[] = {
-        {ORIEL_LINK_AUTO, "auto"}, {ORIEL_LINK_MESSAGE, "message"}, {0, NULL}};
+    static const mca_base_var_enum_value_t links[] = {{ORIEL_LINK_AUTO, "auto"},
+                                                      {ORIEL_LINK_MESSAGE, "message"},
+                                                      {ORIEL_LINK_NIC, "nic"},
+                                                      {0, NULL}};
     mca_base_var_enum_t *names = NULL;
     oriel_settings.link = ORIEL_LINK_AUTO;
     if (mca_base_var_enum_create("osc_rdma_link", links, &names) == OPAL_SUCCESS) {
         (void) mca_base_component_var_register(
             &mca_osc_rdma_component.osc_version, "link",
-            "How other ranks are reached: auto uses shared memory on a node and messages off it; "
-            "message uses messages for all",
+            "How other ranks are reached: auto takes shared memory on a node, and off it RDMA "
+            "where a BTL offers that, or else messages; message and nic take that link for all",
             MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
             &oriel_settings.link);
         OBJ_RELEASE(names);
@@ -63,12 +74,15 @@ static int component_register(void)
     register_flag("progress_thread", &oriel_settings.progress_thread, false, OPAL_INFO_LVL_2,
                   "Serve ranks on other nodes from a thread while this one computes. Open MPI then "
                   "takes all of its locks, as under MPI_THREAD_MULTIPLE");
-    oriel_settings.progress_interval = 500;
-    (void) mca_base_component_var_register(
-        &mca_osc_rdma_component.osc_version, "progress_interval",
-        "Longest sleep of the idle progress thread, in microseconds",
-        MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
-        &oriel_settings.progress_interval);
+    register_number("progress_interval", &oriel_settings.progress_interval, 500,
+                    "Longest sleep of the idle progress thread, in microseconds");
+    register_number("subscribers", &oriel_settings.subscribers, ORIEL_SUBSCRIBERS_MAX,
+                    "How many RDMA origins a dynamic window tells of its detaches, 64 at most; any "
+                    "others pay one more read for each operation");
+    register_flag("acc_single_intrinsic", &oriel_settings.acc_single_intrinsic, false,
+                  OPAL_INFO_LVL_5,
+                  "Default of the acc_single_intrinsic info key: the promise that every accumulate "
+                  "is of one element, which over RDMA then takes one atomic operation and no lock");
     register_flag(
         "allow_unattached", &oriel_settings.allow_unattached, false, OPAL_INFO_LVL_2,
         "Let operations on a dynamic window reach memory that the target has not attached, "
@@ -86,6 +100,11 @@ static int component_register(void)
                      "Messages sent through a BTL, replies included");
     register_counter("datatypes_sent", &oriel_counters.datatypes_sent,
                      "Descriptions of target datatypes sent through a BTL");
+    register_counter("nic_operations", &oriel_counters.nic_operations,
+                     "Puts, gets and atomic operations given to a BTL");
+    register_counter("bounced_bytes", &oriel_counters.bounced_bytes,
+                     "Bytes of large RDMA transfers that were copied because their buffer could "
+                     "not be registered");
     return OMPI_SUCCESS;
 }
 
@@ -122,6 +141,7 @@ static int component_finalize(void)
     oriel_message_finalize();
     oriel_progress_stop();
     oriel_node_finalize();
+    oriel_nic_finalize();
     oriel_datatype_finalize();
     oriel_leave();
     return OMPI_SUCCESS;

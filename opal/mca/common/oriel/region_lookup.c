@@ -1,15 +1,8 @@
 /* The readers' side of a region table. region_node.h has the protocol. */
-#include "opal/mca/common/oriel/region_node.h"
+#include "opal/mca/common/oriel/region_lookup.h"
 #include "opal/mca/common/oriel/spin.h"
 
 enum { FAILURES_BEFORE_ASKING = 2 };
-
-/* What one leaf said about an address at one moment. A region of length 0 stands for none. */
-typedef struct {
-    oriel_region_t below; /* the last that starts at or below the address */
-    oriel_region_t above; /* the one after that */
-    uint64_t first, last;
-} view_t;
 
 typedef enum { READ_LEAF, READ_BRANCH, READ_TORN, READ_ASTRAY, READ_UNMAPPED } reading_t;
 
@@ -19,7 +12,8 @@ static inline uint32_t rows_up_to(const oriel_node_t *node, uint32_t capacity)
     return rows < capacity ? rows : capacity;
 }
 
-static inline reading_t read_leaf(const oriel_node_t *leaf, uint64_t address, view_t *view)
+static inline reading_t read_leaf(const oriel_node_t *leaf, uint64_t address,
+                                  oriel_leaf_view_t *view)
 {
     uint32_t rows = rows_up_to(leaf, ORIEL_LEAF_ROWS);
     uint32_t rank = oriel_leaf_rank(leaf, rows, address);
@@ -30,18 +24,32 @@ static inline reading_t read_leaf(const oriel_node_t *leaf, uint64_t address, vi
     return view->first <= address && address <= view->last ? READ_LEAF : READ_ASTRAY;
 }
 
+bool oriel_leaf_view(const oriel_node_t *leaf, uint64_t address, oriel_leaf_view_t *view)
+{
+    return read_leaf(leaf, address, view) == READ_LEAF;
+}
+
+static inline oriel_ref_t read_branch(const oriel_node_t *branch, uint64_t address)
+{
+    uint32_t rows = rows_up_to(branch, ORIEL_BRANCH_ROWS);
+    return oriel_branch_child(branch, oriel_node_search(branch, rows, ORIEL_BRANCH_ROWS, address));
+}
+
+oriel_ref_t oriel_branch_way(const oriel_node_t *branch, uint64_t address)
+{
+    return read_branch(branch, address);
+}
+
 /* A leaf fills `view`, a branch `child`. */
-static inline reading_t read_node(const oriel_node_t *node, uint64_t address, view_t *view,
-                                  oriel_ref_t *child)
+static inline reading_t read_node(const oriel_node_t *node, uint64_t address,
+                                  oriel_leaf_view_t *view, oriel_ref_t *child)
 {
     uint64_t version = ORIEL_NODE_LOAD(node->version);
     reading_t reading = READ_BRANCH;
     if (ORIEL_NODE_LOAD(node->is_leaf)) {
         reading = read_leaf(node, address, view);
     } else {
-        uint32_t rows = rows_up_to(node, ORIEL_BRANCH_ROWS);
-        *child =
-            oriel_branch_child(node, oriel_node_search(node, rows, ORIEL_BRANCH_ROWS, address));
+        *child = read_branch(node, address);
     }
     bool is_intact =
         version % 2 == 0 && atomic_load_explicit(&node->version, memory_order_relaxed) == version;
@@ -59,7 +67,7 @@ static void wait_for_owner(oriel_node_t *node, unsigned failures)
 
 /* One walk from `ref` down. A torn node is read again in place: the way to it is still good. */
 static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address,
-                                view_t *view)
+                                oriel_leaf_view_t *view)
 {
     for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
         oriel_node_t *node = oriel_peer_at(owner, ref, sizeof *node);
@@ -80,7 +88,7 @@ static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t a
 }
 
 static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t *owner,
-                                    uint64_t address, view_t *view)
+                                    uint64_t address, oriel_leaf_view_t *view)
 {
     for (unsigned attempts = 0;; attempts++) {
         oriel_ref_t root = ORIEL_NODE_LOAD(head->root);
@@ -101,7 +109,7 @@ __attribute__((flatten)) oriel_table_status_t oriel_table_find(const oriel_table
                                                                uint64_t address,
                                                                oriel_region_t *found)
 {
-    view_t view = {0};
+    oriel_leaf_view_t view = {0};
     oriel_table_status_t status = look_at(head, owner, address, &view);
     if (status != ORIEL_TABLE_OK) {
         return status;
@@ -122,17 +130,17 @@ static uint64_t distance(const oriel_region_t *region, uint64_t address)
     return address > last ? address - last : 0;
 }
 
-oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_peer_t *owner,
-                                         uint64_t address, oriel_region_t *found)
+oriel_table_status_t oriel_table_nearest_by(oriel_leaf_finder_t *find, void *context,
+                                            uint64_t address, oriel_region_t *found)
 {
-    view_t lower = {0};
-    oriel_table_status_t status = look_at(head, owner, address, &lower);
-    view_t upper = lower;
+    oriel_leaf_view_t lower = {0};
+    oriel_table_status_t status = find(context, address, &lower);
+    oriel_leaf_view_t upper = lower;
     while (status == ORIEL_TABLE_OK && lower.below.length == 0 && lower.first > 0) {
-        status = look_at(head, owner, lower.first - 1, &lower);
+        status = find(context, lower.first - 1, &lower);
     }
     while (status == ORIEL_TABLE_OK && upper.above.length == 0 && upper.last < UINT64_MAX) {
-        status = look_at(head, owner, upper.last + 1, &upper);
+        status = find(context, upper.last + 1, &upper);
         if (upper.below.length > 0 && upper.below.base > address) {
             upper.above = upper.below;
         }
@@ -150,4 +158,22 @@ oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_p
         || (above->length > 0 && distance(above, address) < distance(below, address));
     *found = above_is_nearer ? *above : *below;
     return ORIEL_TABLE_OK;
+}
+
+typedef struct {
+    const oriel_table_head_t *head;
+    oriel_peer_t *owner;
+} mapped_table_t;
+
+static oriel_table_status_t find_mapped_leaf(void *context, uint64_t address,
+                                             oriel_leaf_view_t *view)
+{
+    const mapped_table_t *table = context;
+    return look_at(table->head, table->owner, address, view);
+}
+
+oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_peer_t *owner,
+                                         uint64_t address, oriel_region_t *found)
+{
+    return oriel_table_nearest_by(find_mapped_leaf, &(mapped_table_t){head, owner}, address, found);
 }

@@ -23,6 +23,8 @@ struct oriel_table {
     oriel_node_t *recent;   /* tried before any descent; its bounds tell whether it still serves */
     oriel_ref_t free_nodes; /* linked through their first cell */
     chunk_t *chunks;        /* newest first */
+    oriel_chunk_watcher_t *watcher;
+    void *watcher_context;
 };
 
 /* The way down to a leaf: nodes[0] is the root, and rows[d] leads from nodes[d] to nodes[d + 1]. */
@@ -67,7 +69,9 @@ static bool add_chunk(oriel_table_t *table)
     oriel_node_t *nodes =
         oriel_heap_alloc(&oriel_control_arena, capacity * sizeof *nodes, sizeof *nodes);
     /* Mapping the segment here, where failure can be reported, lets node_at rely on it. */
-    if (chunk == NULL || nodes == NULL || oriel_peer_at(table->self, ref_of(nodes), 0) == NULL) {
+    if (chunk == NULL || nodes == NULL || oriel_peer_at(table->self, ref_of(nodes), 0) == NULL
+        || (table->watcher != NULL
+            && !table->watcher(table->watcher_context, nodes, capacity * sizeof *nodes))) {
         oriel_heap_free(&oriel_control_arena, nodes);
         free(chunk);
         return false;
@@ -263,6 +267,12 @@ oriel_table_t *oriel_table_create(oriel_table_head_t *head)
     return table;
 }
 
+void oriel_table_watch(oriel_table_t *table, oriel_chunk_watcher_t *watcher, void *context)
+{
+    table->watcher = watcher;
+    table->watcher_context = context;
+}
+
 void oriel_table_destroy(oriel_table_t *table)
 {
     while (table != NULL && table->chunks != NULL) {
@@ -308,6 +318,7 @@ oriel_table_status_t oriel_table_insert(oriel_table_t *table, const oriel_region
         row = oriel_leaf_rank(leaf, ORIEL_NODE_LOAD(leaf->rows), last);
     }
     add_row(leaf, row, region);
+    table->head->bytes += region->length;
     count_one_more(&table->head->attaches);
     return ORIEL_TABLE_OK;
 }
@@ -329,6 +340,7 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base)
         return ORIEL_TABLE_OK;
     }
 
+    table->head->bytes -= oriel_leaf_region(leaf, row).length;
     oriel_node_begin(leaf);
     oriel_node_drop_rows(leaf, row, 1, ORIEL_LEAF_ROWS);
     oriel_node_end(leaf);

@@ -12,8 +12,26 @@
 typedef struct {
     uint64_t base;
     uint64_t length;
-    uint32_t descriptor; /* the segment that holds the region, or 0 for private memory */
+    uint32_t descriptor; /* how to reach it: see oriel_descriptor_make */
 } oriel_region_t;
+
+enum { ORIEL_HANDLES_MAX = (UINT64_C(1) << 32) / ORIEL_SEGMENTS_MAX };
+
+/** The segment that holds a region, or 0 for private memory, and the number of its BTL handle. */
+static inline uint32_t oriel_descriptor_make(uint32_t segment, uint32_t handle)
+{
+    return handle * ORIEL_SEGMENTS_MAX + segment;
+}
+
+static inline uint32_t oriel_descriptor_segment(uint32_t descriptor)
+{
+    return descriptor % ORIEL_SEGMENTS_MAX;
+}
+
+static inline uint32_t oriel_descriptor_handle(uint32_t descriptor)
+{
+    return descriptor / ORIEL_SEGMENTS_MAX;
+}
 
 /** What readers start from. It lives in the control arena; all zeros is an empty table.
  *
@@ -22,6 +40,7 @@ typedef struct {
  *  `detaches` stays attached for as long as that value stands. */
 typedef struct {
     _Alignas(ORIEL_CACHE_LINE) _Atomic uint64_t attaches;
+    uint64_t bytes; /* in all regions; for the owner alone */
     _Alignas(ORIEL_CACHE_LINE) _Atomic uint64_t detaches;
     _Alignas(ORIEL_CACHE_LINE) _Atomic oriel_ref_t root;
 } oriel_table_head_t;
@@ -38,6 +57,10 @@ typedef enum {
 
 /** A table behind the zeroed `head`, or NULL. It takes no shared memory before the first insert. */
 oriel_table_t *oriel_table_create(oriel_table_head_t *head);
+
+/** Called for each new chunk of nodes before any is used. If it returns false, the insert fails. */
+typedef bool oriel_chunk_watcher_t(void *context, void *chunk, size_t bytes);
+void oriel_table_watch(oriel_table_t *table, oriel_chunk_watcher_t *watcher, void *context);
 
 /** Release the table and whatever is still in it. No reader may be left. NULL is ignored. */
 void oriel_table_destroy(oriel_table_t *table);

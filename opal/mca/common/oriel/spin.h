@@ -33,9 +33,10 @@ typedef struct {
     atomic_bool held;
 } oriel_spin_lock_t;
 
+/** Sequentially consistent, so that a lock of two words can be built on it. */
 static inline bool oriel_spin_trylock(oriel_spin_lock_t *lock)
 {
-    return !atomic_exchange_explicit(&lock->held, true, memory_order_acquire);
+    return !atomic_exchange(&lock->held, true);
 }
 
 /* Out of line, so that the callers' fast paths save no registers for it. */

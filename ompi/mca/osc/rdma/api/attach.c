@@ -1,4 +1,4 @@
-/* MPI_Win_attach and MPI_Win_detach. Both are local: peers read the table themselves. */
+/* MPI_Win_attach and MPI_Win_detach. Neither needs another rank to call MPI. */
 #include <inttypes.h>
 
 #include "ompi/mca/osc/rdma/api/calls.h"
@@ -27,7 +27,7 @@ static int attach(oriel_module_t *module, void *base, size_t size)
 {
     ompi_win_t *win = module->window.win;
     oriel_region_t region = {.base = oriel_address(base), .length = size != 0 ? size : 1};
-    oriel_region_t clash;
+    oriel_region_t clash = {0};
     if (!module->window.dynamic) {
         return fail_flavor(win, "MPI_Win_attach");
     }
@@ -39,9 +39,22 @@ static int attach(oriel_module_t *module, void *base, size_t size)
         return oriel_fail(win, MPI_ERR_RMA_ATTACH,
                           "%zu bytes at %p run past the end of the address space.", size, base);
     }
-    region.descriptor = oriel_ref_segment(oriel_segment_ref(base, region.length));
-    oriel_table_t *table = size != 0 ? module->table : table_of_empty_regions(module);
-    switch (table != NULL ? oriel_table_insert(table, &region, &clash) : ORIEL_TABLE_NO_MEMORY) {
+    bool unregistered = false;
+    oriel_table_status_t status = ORIEL_TABLE_NO_MEMORY;
+    if (size != 0) {
+        status = oriel_window_attach(&module->window, region, &clash, &unregistered);
+    } else if (table_of_empty_regions(module) != NULL) {
+        status = oriel_table_insert(module->empty_table, &region, &clash);
+    }
+    if (unregistered) {
+        return oriel_fail(
+            win, MPI_ERR_RMA_ATTACH,
+            "%zu bytes at %p cannot be registered with the network, and nothing is left to evict. "
+            "Raise the limit on locked memory (ulimit -l), or lower rcache_oriel_chunk_size if "
+            "this is memory from MPI_Alloc_mem.",
+            size, base);
+    }
+    switch (status) {
     case ORIEL_TABLE_OK:
         return MPI_SUCCESS;
     case ORIEL_TABLE_OVERLAP:
@@ -75,7 +88,7 @@ static int detach(oriel_module_t *module, const void *base)
     /* Of an empty and a real region at one base, the empty one goes first: that cuts nobody off. */
     if ((module->empty_table != NULL
          && oriel_table_remove(module->empty_table, oriel_address(base)) == ORIEL_TABLE_OK)
-        || oriel_table_remove(module->table, oriel_address(base)) == ORIEL_TABLE_OK) {
+        || oriel_window_detach(&module->window, oriel_address(base)) == ORIEL_TABLE_OK) {
         return MPI_SUCCESS;
     }
     return oriel_fail(module->window.win, MPI_ERR_BASE, "No attached region starts at %p.", base);

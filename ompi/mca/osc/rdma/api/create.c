@@ -8,6 +8,7 @@
 
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/info.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
 #include "opal/mca/common/oriel/heap.h"
 
@@ -58,18 +59,15 @@ static size_t page_size(void)
     return (size_t) sysconf(_SC_PAGESIZE);
 }
 
-/* Programs rely on the zeros that other implementations' fresh mappings give them. A large block
- * is cleared by giving its pages back, which leaves their placement to the first touch. */
-static void clear(unsigned char *memory, size_t size, int advice)
+/* A large block is cleared by giving its pages back, which leaves their placement to first touch.
+ */
+static void clear_heap_memory(unsigned char *memory, size_t size)
 {
-    size_t head = -oriel_address(memory) % page_size();
-    size_t pages = size > head + 16 * page_size() ? (size - head) / page_size() * page_size() : 0;
-    if (pages == 0 || madvise(memory + head, pages, advice) != 0) {
-        memset(memory, 0, size);
-        return;
+    size_t pages = size / page_size() * page_size();
+    if (pages < 16 * page_size() || madvise(memory, pages, MADV_DONTNEED) != 0) {
+        pages = 0;
     }
-    memset(memory, 0, head);
-    memset(memory + head + pages, 0, size - head - pages);
+    memset(memory + pages, 0, size - pages);
 }
 
 static size_t bytes_to_allocate(const plan_t *plan)
@@ -87,6 +85,7 @@ static size_t bytes_to_allocate(const plan_t *plan)
     return total;
 }
 
+/* Programs rely on the zeros that other implementations' fresh mappings give them. */
 static int allocate_memory(plan_t *plan)
 {
     oriel_module_t *module = plan->module;
@@ -100,10 +99,10 @@ static int allocate_memory(plan_t *plan)
     if ((shared || oriel_pool_enabled)
         && (module->pool_memory = oriel_heap_alloc(&oriel_pool, size, alignment)) != NULL) {
         plan->memory = module->pool_memory;
-        clear(plan->memory, size, MADV_REMOVE);
+        oriel_heap_clear(&oriel_pool, plan->memory, size);
     } else if (!shared && posix_memalign(&module->heap_memory, alignment, size) == 0) {
         plan->memory = module->heap_memory;
-        clear(plan->memory, size, MADV_DONTNEED);
+        clear_heap_memory(plan->memory, size);
     } else {
         return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
                           "There are not %zu bytes of memory for the window.", size);
@@ -121,7 +120,7 @@ static int allocate(plan_t *plan)
     }
     if (module->control == NULL || !oriel_window_open(&module->window)
         || (module->window.dynamic
-            && (module->table = oriel_table_create(&module->control->table)) == NULL)) {
+            && (module->window.table = oriel_table_create(&module->control->table)) == NULL)) {
         return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
                           "There is no memory for a new window: %s.", strerror(errno));
     }
@@ -205,10 +204,12 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
                    .dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC},
         .loads_and_stores = flavor == MPI_WIN_FLAVOR_SHARED,
     };
-    oriel_introduction_t mine = {.size = size,
-                                 .disp_unit = disp_unit,
-                                 .wants_own_pages =
-                                     oriel_info_flag(info, "alloc_shared_noncontig", false)};
+    oriel_introduction_t mine = {
+        .size = size,
+        .disp_unit = disp_unit,
+        .wants_native_atomics =
+            oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic),
+        .wants_own_pages = oriel_info_flag(info, "alloc_shared_noncontig", false)};
     int error = oriel_roster_introduce(&plan.roster, &module->window, mine);
     if (error == MPI_SUCCESS) {
         error = build(&plan);

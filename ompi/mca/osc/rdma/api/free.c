@@ -14,7 +14,7 @@ void oriel_module_destroy(oriel_module_t *module)
     oriel_partners_clear(&module->started);
     oriel_partners_clear(&module->posted);
     oriel_window_close(&module->window);
-    oriel_table_destroy(module->table);
+
     oriel_table_destroy(module->empty_table);
     oriel_heap_free(&oriel_control_arena, module->empty_head);
     oriel_heap_free(&oriel_control_arena, module->control);

@@ -115,5 +115,7 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous
     subscribe(win, "same_size", flag_text(oriel_info_flag(info, "same_size", false)), accept_hint);
     subscribe(win, "same_disp_unit", flag_text(oriel_info_flag(info, "same_disp_unit", false)),
               accept_hint);
+    subscribe(win, "acc_single_intrinsic", flag_text(oriel_module_of(win)->window.native_atomics),
+              accept_hint);
     subscribe(win, "alloc_shared_noncontig", flag_text(noncontiguous), accept_hint);
 }

@@ -4,6 +4,7 @@
 
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
 
 typedef struct {
     oriel_buffer_t buffer;
@@ -123,6 +124,9 @@ static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_
 
 static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
+    if (target->window->native_atomics && oriel_nic_is_native(transfer)) {
+        return oriel_nic_atomic(target->window, target->rank, transfer);
+    }
     int error = MPI_SUCCESS;
     if ((transfer->action.traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes) {
         /* A short operand: read all elements, then read and update the first ones again. */

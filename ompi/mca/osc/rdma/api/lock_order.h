@@ -24,7 +24,7 @@ ORIEL_INLINE void oriel_lock_order_secure(void)
 /** After the link has been asked for it. */
 ORIEL_INLINE void oriel_lock_order_note(oriel_target_t *target)
 {
-    if (target->link->on_network) {
+    if (target->completed != target->issued) {
         oriel_lock_order_add(target);
     }
 }

@@ -41,7 +41,7 @@ typedef struct {
     bool loads_and_stores; /* the program has addresses of other ranks' memory */
 
     oriel_control_t *control;
-    oriel_table_t *table;
+
     /* Attachments of size 0, as regions of one byte in a table that no peer reads. */
     oriel_table_head_t *empty_head;
     oriel_table_t *empty_table;

@@ -64,7 +64,9 @@ ORIEL_INLINE int try_plain(ompi_win_t *win, plain_t plain, int rank, ptrdiff_t d
     oriel_module_t *module = oriel_module_of(win);
     int outcome = NOT_TAKEN;
     uint64_t address = 0;
-    if (ORIEL_UNLIKELY(plain.bytes == 0)) {
+    if (ORIEL_UNLIKELY(
+            plain.bytes == 0
+            || ((plain.action.traits & ORIEL_ATOMIC) && module->window.native_atomics))) {
         return NOT_TAKEN;
     }
     oriel_enter();

@@ -3,15 +3,6 @@
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/lock_order.h"
 
-/* A completed store must be visible before any later load, as when two ranks each put and then get.
- */
-ORIEL_INLINE void order_memory(void)
-{
-#ifndef __SANITIZE_THREAD__
-    atomic_thread_fence(memory_order_seq_cst);
-#endif
-}
-
 static int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
 {
     if (!ompi_win_allow_locks(module->window.win)) {
@@ -42,7 +33,7 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
     module->lock_count++;
     if (assertion & MPI_MODE_NOCHECK) {
         target->standing.lock = ORIEL_LOCK_UNCHECKED;
-        order_memory();
+        oriel_full_fence();
     } else {
         target->standing.lock = ORIEL_LOCK_PENDING;
         oriel_lock_order_secure();
@@ -80,7 +71,7 @@ int oriel_unlock(int rank, ompi_win_t *win)
     }
     target->standing.admitted = 0;
     if (target->standing.lock == ORIEL_LOCK_UNCHECKED) {
-        order_memory();
+        oriel_full_fence();
     } else {
         target->link->unlock(target, target->standing.lock == ORIEL_LOCK_EXCLUSIVE);
     }
@@ -128,7 +119,7 @@ int oriel_lock_all(int assertion, ompi_win_t *win)
     if (error == MPI_SUCCESS) {
         oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
         module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
-        order_memory();
+        oriel_full_fence();
         if (!module->lock_all_unchecked && (error = lock_neighbors(module)) != MPI_SUCCESS) {
             release_lock_all(module);
         }
@@ -145,7 +136,7 @@ int oriel_unlock_all(ompi_win_t *win)
         return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_unlock_all"));
     }
     release_lock_all(module);
-    order_memory();
+    oriel_full_fence();
     oriel_progress_idle();
     return oriel_finish_sync(module, MPI_SUCCESS);
 }
@@ -156,7 +147,7 @@ int oriel_sync(ompi_win_t *win)
     oriel_enter();
     oriel_progress_idle();
     oriel_leave();
-    order_memory();
+    oriel_full_fence();
     return MPI_SUCCESS;
 }
 
@@ -189,7 +180,7 @@ ORIEL_INLINE int flush(ompi_win_t *win, int rank, oriel_completion_t completion)
         oriel_target_drain(target, completion);
     }
     if (completion == ORIEL_AT_TARGET) {
-        order_memory();
+        oriel_full_fence();
     }
     oriel_progress_idle();
     return oriel_finish_sync(module, error);
@@ -216,7 +207,7 @@ static int flush_all(ompi_win_t *win, oriel_completion_t completion)
         oriel_window_drain(&module->window, completion);
     }
     if (completion == ORIEL_AT_TARGET) {
-        order_memory();
+        oriel_full_fence();
     }
     oriel_progress_idle();
     return oriel_finish_sync(module, MPI_SUCCESS);

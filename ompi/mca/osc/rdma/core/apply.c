@@ -16,9 +16,9 @@ static ORIEL_NOINLINE void reduce_gapped(oriel_action_t action, unsigned char *t
     }
 }
 
-oriel_spin_lock_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
-                                              oriel_run_t run, uint64_t shift,
-                                              const unsigned char *operand, unsigned char *result)
+oriel_stripe_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
+                                           oriel_run_t run, uint64_t shift,
+                                           const unsigned char *operand, unsigned char *result)
 {
     uint64_t from = oriel_address(operand);
     uint64_t to = oriel_address(result);

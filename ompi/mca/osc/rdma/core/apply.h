@@ -9,23 +9,23 @@
 /** Keeps one stripe of the target's from one accumulate to the next. Rest it before any wait. */
 typedef struct {
     oriel_control_t *control;
-    oriel_spin_lock_t *held;
+    oriel_stripe_t *held;
 } oriel_applier_t;
 
 ORIEL_INLINE void oriel_applier_rest(oriel_applier_t *applier)
 {
     if (applier->held != NULL) {
-        oriel_spin_unlock(applier->held);
+        oriel_stripe_release(applier->held);
         applier->held = NULL;
     }
 }
 
 ORIEL_INLINE void oriel_applier_hold(oriel_applier_t *applier, uint64_t address)
 {
-    oriel_spin_lock_t *stripe = oriel_stripe_of(applier->control, address);
+    oriel_stripe_t *stripe = oriel_stripe_of(applier->control, address);
     if (applier->held != stripe) {
         oriel_applier_rest(applier);
-        oriel_spin_lock(stripe);
+        oriel_stripe_take(stripe);
         applier->held = stripe;
     }
 }
@@ -72,9 +72,9 @@ ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *
 }
 
 /** Returns the stripe that is held afterwards. */
-oriel_spin_lock_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
-                                              oriel_run_t run, uint64_t shift,
-                                              const unsigned char *operand, unsigned char *result);
+oriel_stripe_t *oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action,
+                                           oriel_run_t run, uint64_t shift,
+                                           const unsigned char *operand, unsigned char *result);
 
 /** `run` has the owner's addresses, which lie `shift` further on here. Operand and result are
  *  packed, and are looked at only if the action has them. */

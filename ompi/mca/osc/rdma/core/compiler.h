@@ -2,6 +2,7 @@
 #ifndef ORIEL_COMPILER_H
 #define ORIEL_COMPILER_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 
 #define ORIEL_LIKELY(condition) __builtin_expect(!!(condition), 1)
@@ -24,6 +25,14 @@ ORIEL_INLINE uint64_t oriel_address(const void *pointer)
 ORIEL_INLINE uint64_t oriel_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+/** Earlier stores become visible before later loads, as when two ranks each put and then get. */
+ORIEL_INLINE void oriel_full_fence(void)
+{
+#ifndef __SANITIZE_THREAD__ /* which cannot follow fences */
+    atomic_thread_fence(memory_order_seq_cst);
+#endif
 }
 
 /** Start taking a cache line from the core that has read it. */

@@ -2,9 +2,9 @@
 #ifndef ORIEL_CONTROL_H
 #define ORIEL_CONTROL_H
 
+#include "ompi/mca/osc/rdma/core/stripe.h"
 #include "ompi/mca/osc/rdma/core/window_lock.h"
 #include "opal/mca/common/oriel/region_table.h"
-#include "opal/mca/common/oriel/spin.h"
 
 typedef enum {
     ORIEL_SIGNAL_BARRIER,
@@ -18,13 +18,6 @@ typedef enum {
 typedef struct {
     _Alignas(16) _Atomic uint32_t count[ORIEL_SIGNALS];
 } oriel_signals_t;
-
-enum { ORIEL_STRIPES = 16, ORIEL_STRIPE_BYTES = 16 << 10 };
-
-/** Accumulates hold the stripe of each element's first byte, as the owner addresses it. */
-typedef struct {
-    _Alignas(ORIEL_CACHE_LINE) oriel_spin_lock_t lock;
-} oriel_stripe_t;
 
 typedef struct {
     oriel_table_head_t table;
@@ -45,16 +38,9 @@ ORIEL_INLINE void oriel_control_signal(oriel_control_t *control, size_t offset, 
                           memory_order_release);
 }
 
-ORIEL_INLINE oriel_spin_lock_t *oriel_stripe_of(oriel_control_t *control, uint64_t address)
+ORIEL_INLINE oriel_stripe_t *oriel_stripe_of(oriel_control_t *control, uint64_t address)
 {
-    return &control->stripes[address / ORIEL_STRIPE_BYTES % ORIEL_STRIPES].lock;
-}
-
-/** How many of `length` bytes at `address` belong to elements that start in the first's stripe. */
-ORIEL_INLINE uint64_t oriel_stripe_share(uint64_t address, uint64_t length, uint64_t element_size)
-{
-    uint64_t room = ORIEL_STRIPE_BYTES - address % ORIEL_STRIPE_BYTES;
-    return length <= room ? length : (room + element_size - 1) / element_size * element_size;
+    return &control->stripes[oriel_stripe_index(address)];
 }
 
 #endif /* ORIEL_CONTROL_H */

@@ -11,6 +11,7 @@
 
 #include "ompi/errhandler/errcode.h"
 #include "ompi/mca/osc/base/base.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "ompi/win/win.h"
 #include "opal/util/show_help.h"
 
@@ -21,6 +22,13 @@ static _Thread_local char last_cause[ORIEL_CAUSE_BYTES];
 const char *oriel_last_cause(void)
 {
     return last_cause;
+}
+
+void oriel_abort(const char *cause)
+{
+    (void) fprintf(stderr, "Oriel (osc rdma): %s. The job cannot go on.\n", cause);
+    ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
+    abort();
 }
 
 void oriel_error_init(void)

@@ -23,6 +23,9 @@ int oriel_fail(struct ompi_win_t *win, int error_class, const char *format, ...)
 int oriel_fail_range(struct ompi_win_t *win, int rank, uint64_t start, uint64_t length,
                      const oriel_region_t *nearest) __attribute__((cold));
 
+/** End the job, for a fault that no call could return and that would leave other ranks waiting. */
+_Noreturn void oriel_abort(const char *cause);
+
 enum { ORIEL_CAUSE_BYTES = 512 };
 
 /** The cause of the calling thread's last error, in a buffer of ORIEL_CAUSE_BYTES. */

@@ -11,11 +11,14 @@ static void drop_views(oriel_memory_t *memory)
 /* A region must never turn from private to mapped: a direct accumulate would pass queued ones. */
 static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region)
 {
-    oriel_view_t view = {.base = region->base, .length = region->length};
+    oriel_view_t view = {.base = region->base,
+                         .length = region->length,
+                         .handle = oriel_descriptor_handle(region->descriptor)};
+    uint32_t segment = oriel_descriptor_segment(region->descriptor);
     if (memory->own) {
         view.mapped_length = region->length;
-    } else if (region->descriptor != 0 && !memory->unmappable) {
-        const oriel_mapping_t *mapping = oriel_peer_mapping(memory->owner, region->descriptor);
+    } else if (segment != 0 && !memory->unmappable) {
+        const oriel_mapping_t *mapping = oriel_peer_mapping(memory->owner, segment);
         if (mapping != NULL) {
             view.mapped_length = region->length;
             view.shift = oriel_address(mapping->start) - mapping->owner_start;
@@ -61,6 +64,9 @@ static oriel_table_status_t hit(oriel_memory_t *memory, uint64_t address)
     }
     oriel_region_t region;
     oriel_table_status_t status = oriel_table_find(memory->table, memory->owner, address, &region);
+    if (status == ORIEL_TABLE_ABSENT && memory->source != NULL) {
+        status = memory->source->fetch(memory->source, address, &region);
+    }
     if (status == ORIEL_TABLE_OK) {
         memory->older[memory->oldest++ % ORIEL_OLDER_VIEWS] = previous;
         memory->last = view_of(memory, &region);
@@ -150,16 +156,32 @@ oriel_reach_t oriel_memory_reach(oriel_memory_t *memory, const oriel_buffer_t *b
                              outside.length)) {
         return reach_of(&memory->last);
     }
+    /* Only a type that overlaps itself has more bytes than are attached, and a few bytes of a
+     * message can describe one that takes years to walk. */
+    enum { MOST_REREAD_BYTES = 16 << 20 };
+    if (memory->own && buffer->bytes > memory->table->bytes + MOST_REREAD_BYTES) {
+        return outside;
+    }
     /* The gaps need not be attached. */
     return memory->dynamic ? reach_each_block(memory, buffer) : outside;
+}
+
+const oriel_view_t *oriel_memory_view(oriel_memory_t *memory, uint64_t address)
+{
+    drop_stale_views(memory);
+    return hit(memory, address) == ORIEL_TABLE_OK ? &memory->last : NULL;
 }
 
 oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t address)
 {
     oriel_region_t region = {.base = memory->last.base, .length = memory->last.length};
-    if (memory->dynamic
-        && oriel_table_nearest(memory->table, memory->owner, address, &region) != ORIEL_TABLE_OK) {
-        region = (oriel_region_t){0};
+    if (!memory->dynamic) {
+        return region;
     }
+    oriel_table_status_t status =
+        memory->source != NULL
+            ? memory->source->nearest(memory->source, address, &region)
+            : oriel_table_nearest(memory->table, memory->owner, address, &region);
+    region.length = status == ORIEL_TABLE_OK ? region.length : 0;
     return region;
 }

@@ -14,15 +14,25 @@ typedef struct {
     uint64_t mapped_length; /* `length` if the region is mapped here, else 0 */
     uint64_t shift;         /* from the owner's addresses to those of that mapping */
     uint64_t length;
+    uint32_t handle; /* the number in its descriptor */
 } oriel_view_t;
 
 enum { ORIEL_OLDER_VIEWS = 4 };
+
+/** For a rank whose table is not mapped here. `table` then only has what this has fetched. */
+typedef struct oriel_region_source {
+    oriel_table_status_t (*fetch)(struct oriel_region_source *source, uint64_t address,
+                                  oriel_region_t *found);
+    oriel_table_status_t (*nearest)(struct oriel_region_source *source, uint64_t address,
+                                    oriel_region_t *found);
+} oriel_region_source_t;
 
 typedef struct {
     oriel_view_t last; /* for a window that is not dynamic, all of it */
     uint64_t detaches;
     const oriel_table_head_t *table;
     oriel_peer_t *owner;
+    oriel_region_source_t *source; /* or NULL */
     bool dynamic;
     bool own;
     bool unmappable; /* for good, once a mapping has failed: see view_of */
@@ -76,6 +86,9 @@ ORIEL_INLINE bool oriel_memory_hits(const oriel_memory_t *memory, uint64_t addre
 
 /** Check every byte of a non-empty buffer, whose addresses are the owner's and may be any. */
 oriel_reach_t oriel_memory_reach(oriel_memory_t *memory, const oriel_buffer_t *buffer);
+
+/** The region that holds `address`, or NULL. Valid until the next call. */
+const oriel_view_t *oriel_memory_view(oriel_memory_t *memory, uint64_t address);
 
 /** What a range error should point to: the nearest region, or the whole window. Length 0: none. */
 oriel_region_t oriel_memory_nearest(const oriel_memory_t *memory, uint64_t address);

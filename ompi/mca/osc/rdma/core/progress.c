@@ -21,6 +21,7 @@ enum {
 };
 
 oriel_spin_lock_t oriel_process_lock;
+unsigned oriel_btl_depth;
 unsigned oriel_idle_calls;
 
 static oriel_poller_t *pollers[MAX_POLLERS];
@@ -37,7 +38,7 @@ static int poll_links(void)
 
 static int on_host_progress(void)
 {
-    if (opal_using_threads() && !oriel_spin_trylock(&oriel_process_lock)) {
+    if (!oriel_try_enter()) {
         return 0;
     }
     int done = poll_links();

@@ -30,6 +30,30 @@ ORIEL_INLINE void oriel_leave(void)
     }
 }
 
+/** Some BTL calls poll, and so may call back while this thread holds the lock or, without threads,
+ *  is part-way through something. These two bracket them. */
+extern unsigned oriel_btl_depth;
+
+ORIEL_INLINE void oriel_btl_call_begin(void)
+{
+    if (!opal_using_threads()) {
+        oriel_btl_depth++;
+    }
+}
+
+ORIEL_INLINE void oriel_btl_call_end(void)
+{
+    if (!opal_using_threads()) {
+        oriel_btl_depth--;
+    }
+}
+
+/** For callbacks, which must not wait for the lock: its holder may be waiting for their BTL. */
+ORIEL_INLINE bool oriel_try_enter(void)
+{
+    return opal_using_threads() ? oriel_spin_trylock(&oriel_process_lock) : oriel_btl_depth == 0;
+}
+
 /** Does a link's background work, under the process lock and without waiting. Returns how many
  *  things it did. */
 typedef int oriel_poller_t(void);

@@ -38,6 +38,13 @@ void oriel_session_destroy(oriel_session_t *session)
     free(session);
 }
 
+void oriel_session_interrupt(oriel_session_t *session)
+{
+    if (session != NULL) {
+        session->left = 0;
+    }
+}
+
 static bool is_valid(oriel_action_t action, uint64_t bytes)
 {
     if (!(action.traits & ORIEL_ATOMIC)) {

@@ -17,6 +17,7 @@ enum { ORIEL_LAYOUT_SLOTS = 36 };
 typedef struct oriel_session oriel_session_t;
 
 void oriel_session_destroy(oriel_session_t *session);
+void oriel_session_interrupt(oriel_session_t *session);
 
 typedef struct {
     oriel_memory_t *memory; /* this process's own */

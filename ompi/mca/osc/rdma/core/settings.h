@@ -4,12 +4,14 @@
 
 #include <stdbool.h>
 
-enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE };
+enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE, ORIEL_LINK_NIC };
 
 typedef struct {
     int link;
     bool progress_thread;
     unsigned progress_interval; /* microseconds */
+    unsigned subscribers;
+    bool acc_single_intrinsic;
     bool allow_unattached;
     bool cma;
     bool no_locks;
@@ -21,6 +23,8 @@ typedef struct {
     unsigned long claim_backs;
     unsigned long messages_sent;
     unsigned long datatypes_sent;
+    unsigned long nic_operations;
+    unsigned long bounced_bytes;
 } oriel_counters_t;
 
 extern oriel_settings_t oriel_settings;

@@ -9,7 +9,10 @@
 #include "ompi/mca/coll/coll.h"
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/hash.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/nic/device.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
 
 typedef struct oriel_placement {
     oriel_ref_t control;
@@ -17,14 +20,6 @@ typedef struct oriel_placement {
     uint32_t segment;
     int32_t error;
 } placement_t;
-
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    for (; *text != '\0'; text++) {
-        hash = (hash ^ (unsigned char) *text) * UINT64_C(0x100000001b3);
-    }
-    return hash;
-}
 
 /* Each rank names its own node, so that all agree on who shares one, across jobs too. */
 static uint64_t node_identity(void)
@@ -41,7 +36,7 @@ static uint64_t node_identity(void)
             (void) fclose(file);
         }
         (void) gethostname(name, sizeof name - 1);
-        identity = hash_text(hash_text(UINT64_C(0xcbf29ce484222325), name), boot);
+        identity = oriel_hash_text(oriel_hash_text(ORIEL_HASH_START, name), boot);
     }
     return identity;
 }
@@ -169,19 +164,27 @@ static int find_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
 }
 
 /* The node link needs each side to map the other. If any pair cannot, all fall back on messages. */
-static int choose_links(const oriel_roster_t *roster, oriel_window_t *window)
+static int choose_links(oriel_roster_t *roster, oriel_window_t *window)
 {
     if (roster->needs_one_node) {
         return oriel_roster_agree(roster, find_neighbors(roster, window, false));
     }
     bool by_message = false;
-    for (int rank = 0; rank < window->size; rank++) {
-        by_message |= roster->ranks[rank].wants_messages;
+    bool one_node = true;
+    for (int rank = window->size - 1; rank >= 0; rank--) {
+        const oriel_introduction_t *other = &roster->ranks[rank];
+        by_message |= other->link == ORIEL_LINK_MESSAGE;
+        window->nic_only |= other->link == ORIEL_LINK_NIC;
+        one_node &= other->node == roster->ranks[0].node;
+        roster->first_with_device = other->device != 0 ? other : roster->first_with_device;
     }
-    if (!by_message && first_to_fail(roster, find_neighbors(roster, window, false)) == INT_MAX) {
-        return MPI_SUCCESS;
+    window->nic_only &= !by_message;
+    bool alone = by_message || window->nic_only
+                 || first_to_fail(roster, find_neighbors(roster, window, false)) != INT_MAX;
+    if (by_message || window->size == 1 || (one_node && !alone)) {
+        roster->first_with_device = NULL;
     }
-    return oriel_roster_agree(roster, find_neighbors(roster, window, true));
+    return alone ? oriel_roster_agree(roster, find_neighbors(roster, window, true)) : MPI_SUCCESS;
 }
 
 int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
@@ -192,10 +195,18 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
     mine.node = node_identity();
     int cause = oriel_segment_card(&mine.card);
     mine.key = mine.card.cookie + ++windows_made;
-    mine.wants_messages = oriel_settings.link == ORIEL_LINK_MESSAGE;
+    /* A NIC reaches only registered memory. */
+    mine.link =
+        window->dynamic && oriel_settings.allow_unattached && oriel_settings.link == ORIEL_LINK_NIC
+            ? ORIEL_LINK_MESSAGE
+            : (uint8_t) oriel_settings.link;
     roster->ranks = malloc((size_t) window->size * sizeof *roster->ranks);
     roster->placements = malloc((size_t) window->size * sizeof *roster->placements);
     oriel_enter();
+    if (!window->dynamic || !oriel_settings.allow_unattached) {
+        mine.device = oriel_device_kind();
+        mine.handle_bytes = (uint16_t) oriel_device.handle_bytes;
+    }
     if (cause != 0) {
         error = oriel_fail(window->win, MPI_ERR_NO_MEM, "Shared memory cannot be made (memfd): %s.",
                            strerror(cause));
@@ -234,6 +245,46 @@ static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window,
     return MPI_SUCCESS;
 }
 
+static bool all_want_native_atomics(const oriel_roster_t *roster, const oriel_window_t *window)
+{
+    bool all = true;
+    for (int rank = 0; rank < window->size; rank++) {
+        all &= roster->ranks[rank].wants_native_atomics;
+    }
+    return all;
+}
+
+/* A rank that cannot register its part leaves its card blank, and is reached by messages. */
+static int exchange_nic_cards(const oriel_roster_t *roster, oriel_window_t *window, int error)
+{
+    size_t card_bytes = oriel_nic_card_bytes(roster->first_with_device->handle_bytes);
+    unsigned char *cards = calloc((size_t) window->size, card_bytes);
+    oriel_enter();
+    if (error == MPI_SUCCESS && cards == NULL) {
+        error = no_memory(window);
+    }
+    if (error == MPI_SUCCESS
+        && roster->ranks[window->rank].device == roster->first_with_device->device) {
+        error = oriel_nic_expose(window, cards);
+    }
+    oriel_leave();
+    error = oriel_roster_agree(roster, error);
+    if (error == MPI_SUCCESS && gather(roster, MPI_IN_PLACE, cards, card_bytes) != OMPI_SUCCESS) {
+        error = MPI_ERR_WIN;
+    }
+    if (window->exposure == NULL) {
+        free(cards);
+    }
+    if (error == MPI_SUCCESS && all_want_native_atomics(roster, window)) {
+        oriel_enter();
+        bool reaches_all = oriel_nic_reaches_all(window);
+        oriel_leave();
+        window->native_atomics =
+            first_to_fail(roster, reaches_all ? MPI_SUCCESS : MPI_ERR_OTHER) == INT_MAX;
+    }
+    return error;
+}
+
 int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
                          void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
                          int error)
@@ -253,6 +304,12 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
     }
     oriel_enter();
     error = place_neighbors(roster, window, in_one_piece);
+    oriel_leave();
+    if (roster->first_with_device != NULL
+        && (error = exchange_nic_cards(roster, window, error)) != MPI_SUCCESS) {
+        return error;
+    }
+    oriel_enter();
     if (error == MPI_SUCCESS) {
         error = finish(window);
     }

@@ -16,7 +16,10 @@ typedef struct {
     uint64_t key; /* rank 0's counts */
     uint64_t size;
     int32_t disp_unit;
-    bool wants_messages;  /* osc_rdma_link=message */
+    uint32_t device; /* the kind of BTL that it has for RDMA, or 0 */
+    uint16_t handle_bytes;
+    uint8_t link; /* the one that it asks for */
+    bool wants_native_atomics;
     bool wants_own_pages; /* alloc_shared_noncontig */
 } oriel_introduction_t;
 
@@ -26,6 +29,7 @@ typedef struct {
     bool needs_one_node;         /* a shared window */
     oriel_introduction_t *ranks; /* by rank */
     struct oriel_placement *placements;
+    const oriel_introduction_t *first_with_device; /* NULL if the window has no use for RDMA */
 } oriel_roster_t;
 
 /** Introduce the ranks and set up the window's neighbors, so far without their memory. */

@@ -1,5 +1,6 @@
 #include "ompi/mca/osc/rdma/link/target.h"
 
+#include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/link/window.h"
 
 void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion)
@@ -37,6 +38,19 @@ void oriel_target_await(const oriel_target_t *target, oriel_signal_t signal, uin
 void oriel_target_await_post(oriel_target_t *target, uint32_t count)
 {
     oriel_target_await(target, ORIEL_SIGNAL_POST, count);
+}
+
+int oriel_target_refuse(oriel_target_t *target, const oriel_reach_t *reach)
+{
+    if (reach->kind == ORIEL_REACH_NO_MEMORY) {
+        return oriel_fail(
+            target->window->win, MPI_ERR_NO_MEM,
+            "There is no memory to read the region table of rank %d; see ulimit -v and -n.",
+            target->rank);
+    }
+    oriel_region_t nearest = oriel_memory_nearest(&target->memory, reach->start);
+    return oriel_fail_range(target->window->win, target->rank, reach->start, reach->length,
+                            &nearest);
 }
 
 void oriel_target_begin_batch(oriel_target_t *target)

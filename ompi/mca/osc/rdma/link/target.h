@@ -33,7 +33,7 @@ typedef struct {
     /** See to it that all batches get that far without a further call. Keeps the process lock. */
     void (*push)(oriel_target_t *target, oriel_completion_t completion);
     void (*close)(oriel_target_t *target);
-    bool on_network; /* its answers, range errors among them, come through the host's progress */
+    bool on_network; /* its answers come through the host's progress */
 } oriel_link_t;
 
 /** The epochs' own record of a target, which no link reads. */
@@ -53,7 +53,7 @@ typedef struct {
 struct oriel_target {
     uint64_t base; /* the address of displacement 0 */
     int64_t disp_unit;
-    oriel_control_t *control; /* NULL if it is not mapped here, and then `memory` is all zeros */
+    oriel_control_t *control; /* NULL if it is not mapped here */
     uint64_t issued, completed;
     oriel_standing_t standing;
     oriel_memory_t memory;
@@ -101,6 +101,9 @@ ORIEL_INLINE bool oriel_target_has_sent(const oriel_target_t *target, oriel_sign
 void oriel_target_await(const oriel_target_t *target, oriel_signal_t signal, uint32_t count);
 
 /* For links. */
+
+/** Report a range that is outside, or could not be checked, and return the error class. */
+int oriel_target_refuse(oriel_target_t *target, const oriel_reach_t *reach);
 
 /** follow_post for a link whose posts are signals like any other. */
 void oriel_target_await_post(oriel_target_t *target, uint32_t count);

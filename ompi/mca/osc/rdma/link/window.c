@@ -4,6 +4,8 @@
 
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
+#include "ompi/mca/osc/rdma/link/nic/exposure.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 
 static oriel_target_t *empty_page[ORIEL_TARGETS_PER_PAGE];
@@ -30,12 +32,31 @@ bool oriel_window_open(oriel_window_t *window)
 int oriel_window_listen(oriel_window_t *window)
 {
     oriel_node_listen(window);
-    return window->neighbor_count < window->size ? oriel_message_listen(window) : MPI_SUCCESS;
+    return window->neighbor_count < window->size && !window->nic_only ? oriel_message_listen(window)
+                                                                      : MPI_SUCCESS;
 }
 
 int oriel_window_disp_unit(const oriel_window_t *window, int rank)
 {
     return window->disp_units != NULL ? window->disp_units[rank] : window->self->disp_unit;
+}
+
+oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t region,
+                                         oriel_region_t *clash, bool *unregistered)
+{
+    uint32_t segment =
+        oriel_ref_segment(oriel_segment_ref(oriel_pointer(region.base), region.length));
+    region.descriptor = oriel_descriptor_make(segment, 0);
+    *unregistered = false;
+    return window->exposure != NULL
+               ? oriel_exposure_attach(window->exposure, region, clash, unregistered)
+               : oriel_table_insert(window->table, &region, clash);
+}
+
+oriel_table_status_t oriel_window_detach(oriel_window_t *window, uint64_t base)
+{
+    return window->exposure != NULL ? oriel_exposure_detach(window->exposure, base)
+                                    : oriel_table_remove(window->table, base);
 }
 
 static void close_page(const oriel_window_t *window, oriel_target_t **page)
@@ -57,6 +78,8 @@ void oriel_window_close(oriel_window_t *window)
             close_page(window, window->pages[page]);
         }
     }
+    oriel_nic_close(window);
+    oriel_table_destroy(window->table);
     free(window->pages);
     free(window->neighbors);
     free(window->disp_units);
@@ -84,8 +107,14 @@ static int first_contact(oriel_window_t *window, int rank, oriel_target_t **targ
         *page = fresh;
     }
     const oriel_neighbor_t *neighbor = oriel_window_neighbor(window, rank);
-    int error = neighbor != NULL ? oriel_node_open(window, neighbor, target)
-                                 : oriel_message_open(window, rank, target);
+    int error = MPI_ERR_OTHER;
+    if (neighbor != NULL) {
+        error = oriel_node_open(window, neighbor, target);
+    } else if (oriel_nic_reaches(window, rank)) {
+        error = oriel_nic_open(window, rank, target);
+    } else if (!window->nic_only) {
+        error = oriel_message_open(window, rank, target);
+    }
     (*page)[rank % ORIEL_TARGETS_PER_PAGE] = *target;
     return error;
 }
@@ -102,9 +131,9 @@ int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **targe
         return oriel_fail(window->win, error, "There is no memory to reach rank %d.", rank);
     }
     if (error != MPI_SUCCESS) {
-        return oriel_fail(
-            window->win, error,
-            "No BTL reaches rank %d. Include one that does, such as tcp, in --mca btl.", rank);
+        return oriel_fail(window->win, error, "No BTL reaches rank %d%s", rank,
+                          window->nic_only ? " by RDMA, and osc_rdma_link is nic."
+                                           : ". Include one that does, such as tcp, in --mca btl.");
     }
     return MPI_SUCCESS;
 }

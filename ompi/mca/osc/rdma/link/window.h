@@ -29,7 +29,11 @@ typedef struct oriel_window {
     struct ompi_win_t *win;
     int rank;
     bool dynamic;
-    oriel_neighbor_t *neighbors; /* in rank order */
+    bool native_atomics; /* single elements go by oriel_nic_atomic, whichever link has the target */
+    bool nic_only;
+    struct oriel_exposure *exposure; /* NULL unless RDMA reaches this rank */
+    oriel_table_t *table;            /* of a dynamic window */
+    oriel_neighbor_t *neighbors;     /* in rank order */
     int neighbor_count;
     oriel_neighbor_t *self;
     uint64_t key;    /* names the window in messages */
@@ -55,7 +59,13 @@ int oriel_window_listen(oriel_window_t *window);
 
 int oriel_window_disp_unit(const oriel_window_t *window, int rank);
 
-/** Release the targets and the neighbors, also of a window that was never opened. */
+/** Add a region, with its descriptor, to the table; or undo that. `unregistered` tells whether
+ *  ORIEL_TABLE_NO_MEMORY was for want of a registration. Failure changes nothing. */
+oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t region,
+                                         oriel_region_t *clash, bool *unregistered);
+oriel_table_status_t oriel_window_detach(oriel_window_t *window, uint64_t base);
+
+/** Release the targets, the table and the neighbors, also of a window that was never opened. */
 void oriel_window_close(oriel_window_t *window);
 
 /** The target for `rank`, made on first use. Returns an MPI error class, having reported it. */

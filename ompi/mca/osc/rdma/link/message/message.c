@@ -28,7 +28,7 @@ static oriel_flight_t *open_flight(oriel_remote_t *remote)
 {
     oriel_flight_t *flight = oriel_flight_with_room(remote, 0, 0);
     if (flight == NULL) {
-        oriel_wire_abort("there is no memory for a message");
+        oriel_abort("there is no memory for a message");
     }
     return flight;
 }
@@ -83,7 +83,7 @@ static void message_close(oriel_target_t *target)
     free(remote);
 }
 
-static const oriel_link_t message_link = {
+const oriel_link_t oriel_message_link = {
     .transfer = message_transfer,
     .lock = message_lock,
     .unlock = message_unlock,
@@ -107,7 +107,7 @@ int oriel_message_open(oriel_window_t *window, int rank, oriel_target_t **target
     }
     *remote = (oriel_remote_t){.super = {.disp_unit = oriel_window_disp_unit(window, rank),
                                          .rank = rank,
-                                         .link = &message_link,
+                                         .link = &oriel_message_link,
                                          .window = window,
                                          .heard = &remote->heard},
                                .wire = wire};

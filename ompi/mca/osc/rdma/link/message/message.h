@@ -8,6 +8,8 @@
 
 #include "ompi/mca/osc/rdma/link/window.h"
 
+extern const oriel_link_t oriel_message_link;
+
 /** Make a target. Returns MPI_SUCCESS, MPI_ERR_NO_MEM, or MPI_ERR_OTHER if no BTL reaches it. */
 int oriel_message_open(oriel_window_t *window, int rank, oriel_target_t **target);
 

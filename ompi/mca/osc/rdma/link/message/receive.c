@@ -2,9 +2,11 @@
 
 #include <stdlib.h>
 
+#include "ompi/mca/osc/rdma/core/error.h"
 #include "opal/class/opal_hash_table.h"
 
 #include "ompi/mca/osc/rdma/link/message/flight.h"
+#include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/message/service.h"
 
 enum { FIRST_WINDOWS = 16 };
@@ -45,9 +47,9 @@ static oriel_remote_t *sender_of(const oriel_header_t *header)
     oriel_target_t *target = oriel_window_known(window, header->source);
     if (target == NULL && header->source >= 0 && header->source < window->size
         && oriel_window_target(window, header->source, &target) != MPI_SUCCESS) {
-        oriel_wire_abort("a rank that has sent a message cannot be answered");
+        oriel_abort("a rank that has sent a message cannot be answered");
     }
-    return target != NULL && target->control == NULL ? (oriel_remote_t *) target : NULL;
+    return target != NULL && target->link == &oriel_message_link ? (oriel_remote_t *) target : NULL;
 }
 
 static void pass_on(oriel_remote_t *remote, const oriel_message_t *message)

@@ -75,6 +75,12 @@ static bool reject(oriel_remote_t *remote, const oriel_header_t *batch)
     if (!oriel_wire_draft(&remote->wire, sizeof *batch, NULL, 0, &draft)) {
         return false;
     }
+    oriel_session_interrupt(remote->session);
+    /* The origin takes its epoch for closed, so nobody may be left waiting for it. */
+    oriel_header_t closing = *batch;
+    closing.flags &= (remote->holds_lock ? ORIEL_MESSAGE_UNLOCK : 0)
+                     | (batch->detail < ORIEL_SIGNALS ? ORIEL_MESSAGE_SIGNAL : 0);
+    close_batch(remote, site_of(remote).control, &closing);
     reply(remote, batch, ORIEL_VERDICT_MALFORMED, &draft);
     return true;
 }

@@ -2,16 +2,15 @@
 
 #include "ompi_config.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
-#include "ompi/mca/bml/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
 
+#include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/bml.h"
 
 enum {
     TAG = MCA_BTL_TAG_OSC_RDMA,
@@ -30,27 +29,25 @@ typedef struct held {
 } held_t;
 
 static oriel_receiver_t *deliver;
-static held_t *first_held, **last_held = &first_held;
-/* Some BTLs poll for messages when they are short of room, which is under our lock. */
-static _Thread_local bool inside_btl;
+/* A callback adds to these without the process lock. The newest is first: order does not matter. */
+static _Atomic(held_t *) all_held;
 
-void oriel_wire_abort(const char *cause)
-{
-    (void) fprintf(stderr, "Oriel (osc rdma): %s. The job cannot go on.\n", cause);
-    ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
-    abort();
-}
-
-static held_t *hold(size_t bytes)
+static held_t *new_held(size_t bytes)
 {
     held_t *held = malloc(sizeof *held + bytes);
     if (held == NULL) {
-        oriel_wire_abort("there is no memory to keep a message");
+        oriel_abort("there is no memory to keep a message");
     }
     *held = (held_t){0};
-    *last_held = held;
-    last_held = &held->next;
     return held;
+}
+
+static void hold(held_t *held)
+{
+    held->next = atomic_load_explicit(&all_held, memory_order_relaxed);
+    while (!atomic_compare_exchange_weak_explicit(&all_held, &held->next, held,
+                                                  memory_order_release, memory_order_relaxed)) {
+    }
 }
 
 static void hold_segments(const mca_btl_base_descriptor_t *descriptor)
@@ -59,46 +56,27 @@ static void hold_segments(const mca_btl_base_descriptor_t *descriptor)
     for (size_t i = 0; i < descriptor->des_segment_count; i++) {
         bytes += descriptor->des_segments[i].seg_len;
     }
-    held_t *held = hold(bytes);
+    held_t *held = new_held(bytes);
     for (size_t i = 0; i < descriptor->des_segment_count; i++) {
         const mca_btl_base_segment_t *segment = &descriptor->des_segments[i];
         memcpy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
         held->bytes += segment->seg_len;
     }
+    hold(held);
 }
 
 static void on_receive(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,
                        mca_btl_base_descriptor_t *descriptor, void *unused)
 {
     (void) btl, (void) tag, (void) unused;
-    if (inside_btl) {
+    if (descriptor->des_segment_count != 1 || !oriel_try_enter()) {
         hold_segments(descriptor);
         return;
     }
-    oriel_enter();
-    if (deliver != NULL && descriptor->des_segment_count == 1) {
+    if (deliver != NULL) {
         deliver(descriptor->des_segments[0].seg_addr.pval, descriptor->des_segments[0].seg_len);
-    } else if (deliver != NULL) {
-        hold_segments(descriptor);
     }
     oriel_leave();
-}
-
-/* Shared-memory BTLs number their peers as they are added, so all of them go in at once. */
-static bool add_known_processes(void)
-{
-    size_t count = 0;
-    ompi_proc_t **procs = ompi_proc_get_allocated(&count);
-    opal_bitmap_t reachable;
-    OBJ_CONSTRUCT(&reachable, opal_bitmap_t);
-    int status =
-        procs != NULL ? opal_bitmap_init(&reachable, (int) count) : OMPI_ERR_OUT_OF_RESOURCE;
-    if (status == OMPI_SUCCESS) {
-        status = mca_bml.bml_add_procs(count, procs, &reachable);
-    }
-    OBJ_DESTRUCT(&reachable);
-    free(procs);
-    return status == OMPI_SUCCESS || status == OMPI_ERR_UNREACH;
 }
 
 bool oriel_wire_start(oriel_receiver_t *receiver)
@@ -106,9 +84,7 @@ bool oriel_wire_start(oriel_receiver_t *receiver)
     if (deliver != NULL) {
         return true;
     }
-    bool pml_uses_btls = ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] != NULL;
-    if ((!pml_uses_btls && !add_known_processes())
-        || mca_bml.bml_register(TAG, on_receive, NULL) != OMPI_SUCCESS) {
+    if (!oriel_bml_start() || mca_bml.bml_register(TAG, on_receive, NULL) != OMPI_SUCCESS) {
         return false;
     }
     deliver = receiver;
@@ -122,8 +98,7 @@ void oriel_wire_stop(void)
 
 bool oriel_wire_connect(oriel_wire_t *wire, ompi_group_t *group, int rank)
 {
-    mca_bml_base_endpoint_t *endpoint =
-        mca_bml_base_get_endpoint(ompi_group_peer_lookup(group, rank));
+    mca_bml_base_endpoint_t *endpoint = oriel_bml_endpoint(group, rank);
     if (endpoint == NULL || endpoint->btl_send.arr_size == 0) {
         return false;
     }
@@ -168,7 +143,7 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
                       oriel_draft_t *draft)
 {
     mca_bml_base_btl_t *lane = choose_lane(wire, bytes + payload_bytes);
-    inside_btl = true;
+    oriel_btl_call_begin();
     mca_btl_base_descriptor_t *descriptor =
         payload_bytes != 0 ? refer_to(lane, bytes, payload, payload_bytes) : NULL;
     if (descriptor == NULL) {
@@ -181,7 +156,7 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
                    payload_bytes);
         }
     }
-    inside_btl = false;
+    oriel_btl_call_end();
     if (descriptor == NULL) {
         return false;
     }
@@ -195,7 +170,7 @@ static void on_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *
 {
     (void) btl, (void) endpoint, (void) descriptor;
     if (status != OPAL_SUCCESS && ompi_mpi_state < OMPI_MPI_STATE_FINALIZE_STARTED) {
-        oriel_wire_abort("a BTL lost a message to another rank");
+        oriel_abort("a BTL lost a message to another rank");
     }
 }
 
@@ -203,12 +178,12 @@ static bool try_send(const oriel_draft_t *draft)
 {
     draft->descriptor->des_segments[0].seg_len = draft->bytes;
     draft->descriptor->des_cbfunc = on_sent;
-    inside_btl = true;
+    oriel_btl_call_begin();
     int status = mca_bml_base_send(draft->lane, draft->descriptor, TAG);
-    inside_btl = false;
+    oriel_btl_call_end();
     if (status < 0 && status != OPAL_ERR_OUT_OF_RESOURCE
         && status != OPAL_ERR_TEMP_OUT_OF_RESOURCE) {
-        oriel_wire_abort("a BTL cannot send to another rank any more");
+        oriel_abort("a BTL cannot send to another rank any more");
     }
     return status >= 0;
 }
@@ -217,26 +192,30 @@ void oriel_wire_send(const oriel_draft_t *draft)
 {
     oriel_counters.messages_sent++;
     if (!try_send(draft)) {
-        hold(0)->draft = *draft;
+        held_t *held = new_held(0);
+        held->draft = *draft;
+        hold(held);
     }
 }
 
 int oriel_wire_poll(void)
 {
     int done = 0;
-    held_t *rest = first_held;
-    first_held = NULL;
-    last_held = &first_held;
-    while (rest != NULL) {
+    if (atomic_load_explicit(&all_held, memory_order_relaxed) == NULL) {
+        return 0;
+    }
+    for (held_t *rest = atomic_exchange_explicit(&all_held, NULL, memory_order_acquire);
+         rest != NULL;) {
         held_t *held = rest;
         rest = held->next;
         if (held->draft.descriptor == NULL) {
             deliver(held->message, held->bytes);
-            done++;
         } else if (!try_send(&held->draft)) {
-            hold(0)->draft = held->draft;
+            hold(held);
+            continue;
         }
         free(held);
+        done++;
     }
     return done;
 }

@@ -48,7 +48,4 @@ void oriel_wire_send(const oriel_draft_t *draft);
 
 int oriel_wire_poll(void);
 
-/** End the job: a message can be neither delivered nor kept. */
-_Noreturn void oriel_wire_abort(const char *cause);
-
 #endif /* ORIEL_WIRE_H */

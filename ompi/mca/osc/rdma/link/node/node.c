@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
 #include "ompi/mca/osc/rdma/link/node/inbox.h"
@@ -44,20 +43,13 @@ static int route_each_block(oriel_node_target_t *node, const oriel_transfer_t *t
     return error;
 }
 
-static int refuse_range(oriel_target_t *target, const oriel_reach_t *reach)
-{
-    oriel_region_t nearest = oriel_memory_nearest(&target->memory, reach->start);
-    return oriel_fail_range(target->window->win, target->rank, reach->start, reach->length,
-                            &nearest);
-}
-
 static int reach_unattached(oriel_node_target_t *node, const oriel_transfer_t *transfer,
                             const oriel_reach_t *reach)
 {
     oriel_target_t *target = &node->super;
     if (target->memory.own) {
         if (!oriel_buffer_is_usable(&transfer->target, transfer->action)) {
-            return refuse_range(target, reach);
+            return oriel_target_refuse(target, reach);
         }
         go_direct(target, transfer, 0);
         return MPI_SUCCESS;
@@ -86,11 +78,9 @@ static ORIEL_NOINLINE int check_and_route(oriel_node_target_t *node,
     case ORIEL_REACH_OUTSIDE:
         return target->memory.dynamic && oriel_settings.allow_unattached
                    ? reach_unattached(node, transfer, &reach)
-                   : refuse_range(target, &reach);
+                   : oriel_target_refuse(target, &reach);
     default:
-        return oriel_fail(target->window->win, MPI_ERR_NO_MEM,
-                          "The region table of rank %d cannot be mapped; see ulimit -v and -n.",
-                          target->rank);
+        return oriel_target_refuse(target, &reach);
     }
 }
 

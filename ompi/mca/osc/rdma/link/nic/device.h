@@ -1,0 +1,52 @@
+/* The device: the one BTL module that this process uses for RDMA. Callers hold the process lock. */
+#ifndef ORIEL_DEVICE_H
+#define ORIEL_DEVICE_H
+
+#include "ompi/mca/osc/rdma/core/compiler.h"
+#include "ompi/mca/osc/rdma/link/bml.h"
+
+typedef struct {
+    mca_btl_base_module_t *btl; /* NULL if there is none */
+    size_t handle_bytes;        /* a multiple of 8; 0 if it needs no registration */
+} oriel_device_t;
+
+extern oriel_device_t oriel_device;
+
+typedef struct {
+    _Alignas(8) unsigned char bytes[MCA_BTL_REG_HANDLE_MAX_SIZE];
+} oriel_handle_t;
+
+/** A place in another rank's registered memory. */
+typedef struct {
+    struct mca_btl_base_endpoint_t *endpoint;
+    uint64_t address;
+    const void *handle;
+} oriel_place_t;
+
+ORIEL_INLINE oriel_place_t oriel_place_at(oriel_place_t place, uint64_t offset)
+{
+    place.address += offset;
+    return place;
+}
+
+/** Choose the device if that has not been done. Equal for two that can talk; 0 if there is none. */
+uint32_t oriel_device_kind(void);
+
+/** NULL if the device does not reach that member of the group. */
+struct mca_btl_base_endpoint_t *oriel_device_endpoint(ompi_group_t *group, int rank);
+
+/** NULL on a device that needs no registration, where that is no failure. */
+typedef mca_btl_base_registration_handle_t *oriel_registration_t;
+
+/** The BTL's cache has evicted all that it can before this fails. */
+bool oriel_device_register(uint64_t address, uint64_t length, uint32_t access,
+                           oriel_registration_t *registration);
+void oriel_device_deregister(oriel_registration_t registration);
+
+/** Write the `handle_bytes` that another rank needs. */
+void oriel_device_export(oriel_registration_t registration, void *handle);
+
+/** Poll the device and nothing else, so that no handler runs. Needs no lock. */
+void oriel_device_poll(void);
+
+#endif /* ORIEL_DEVICE_H */

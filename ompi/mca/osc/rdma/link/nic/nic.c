@@ -1,0 +1,166 @@
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
+
+#include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/link/nic/accumulate.h"
+#include "ompi/mca/osc/rdma/link/nic/locks.h"
+#include "ompi/mca/osc/rdma/link/nic/queue.h"
+
+/* False if a region has vanished. */
+static bool move_block(oriel_nic_peer_t *peer, oriel_walk_t *walk, uint64_t address,
+                       uint64_t length, bool *borrows)
+{
+    for (uint64_t done = 0, bytes = 0; done < length; done += bytes) {
+        oriel_place_t place;
+        if ((bytes = oriel_nic_peer_place(peer, address + done, length - done, &place)) == 0) {
+            return false;
+        }
+        if (walk->transfer->action.traits & ORIEL_FETCHES) {
+            oriel_queue_get(place, &walk->result, bytes);
+            *borrows = true;
+        } else {
+            *borrows |= oriel_queue_put(place, &walk->operand, bytes);
+        }
+    }
+    return true;
+}
+
+static int move(oriel_nic_peer_t *peer, const oriel_transfer_t *transfer)
+{
+    bool going = true;
+    bool borrows = false;
+    oriel_walk_t walk;
+    oriel_walk_start(&walk, transfer);
+    while (going && walk.left > 0) {
+        oriel_run_t run = oriel_walk_next(&walk, walk.left);
+        for (uint64_t block = 0; going && block < run.count; block++) {
+            going = move_block(peer, &walk, oriel_run_block(&run, block), run.length, &borrows);
+        }
+    }
+    oriel_queue_close_batch(&peer->super);
+    if (borrows) {
+        oriel_target_borrow(&peer->super);
+    }
+    return going ? MPI_SUCCESS : oriel_nic_peer_fail_vanished(peer);
+}
+
+static int nic_transfer(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
+    oriel_nic_peer_t *peer = (oriel_nic_peer_t *) target;
+    int error = oriel_nic_peer_check(peer, &transfer->target);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    return transfer->action.traits & ORIEL_ATOMIC ? oriel_nic_accumulate(peer, transfer)
+                                                  : move(peer, transfer);
+}
+
+static void nic_lock(oriel_target_t *target, bool exclusive)
+{
+    oriel_nic_lock(((oriel_nic_peer_t *) target)->cache.remote.control, exclusive);
+}
+
+static void nic_unlock(oriel_target_t *target, bool exclusive)
+{
+    oriel_nic_unlock(((oriel_nic_peer_t *) target)->cache.remote.control, exclusive);
+}
+
+/* Puts keep no order, so the data lands first, and each count before the next is written. */
+static void nic_signal(oriel_target_t *target, oriel_signal_t signal)
+{
+    size_t offset = offsetof(oriel_section_t, signals)
+                    + (size_t) target->window->rank * sizeof(oriel_signals_t)
+                    + signal * sizeof(uint32_t);
+    oriel_queue_settle();
+    oriel_queue_write(oriel_place_at(((oriel_nic_peer_t *) target)->cache.remote.section, offset),
+                      &target->sent[signal], sizeof(uint32_t));
+    oriel_queue_settle();
+}
+
+static void nic_push(oriel_target_t *target, oriel_completion_t completion)
+{
+    if (target->completed < oriel_target_goal(target, completion)) {
+        oriel_queue_settle();
+    }
+}
+
+/* The exposure has all peers, also those that only native atomics use. */
+static void nic_close(oriel_target_t *target)
+{
+    (void) target;
+}
+
+static const oriel_link_t nic_link = {
+    .transfer = nic_transfer,
+    .lock = nic_lock,
+    .unlock = nic_unlock,
+    .signal = nic_signal,
+    .follow_post = oriel_target_await_post,
+    .push = nic_push,
+    .close = nic_close,
+    .on_network = true,
+};
+
+int oriel_nic_expose(oriel_window_t *window, unsigned char *cards)
+{
+    if (oriel_bml_start() && oriel_queue_start()) {
+        window->exposure = oriel_exposure_create(window, cards);
+        oriel_stripe_poll = oriel_device_poll;
+        oriel_progress_add(oriel_queue_poll);
+    }
+    if (window->exposure != NULL || !window->nic_only) {
+        return MPI_SUCCESS;
+    }
+    return oriel_fail(window->win, MPI_ERR_NO_MEM,
+                      "The window's memory cannot be registered with the network (see ulimit -l), "
+                      "and osc_rdma_link is nic.");
+}
+
+static bool has_card(const oriel_window_t *window, int rank)
+{
+    return window->exposure != NULL
+           && oriel_exposure_card(window->exposure, rank)->addresses[ORIEL_PART_CONTROL] != 0;
+}
+
+bool oriel_nic_reaches(const oriel_window_t *window, int rank)
+{
+    return has_card(window, rank)
+           && oriel_exposure_place(window->exposure, rank, ORIEL_PART_CONTROL).endpoint != NULL;
+}
+
+bool oriel_nic_reaches_all(const oriel_window_t *window)
+{
+    for (int rank = 0; rank < window->size; rank++) {
+        if (!oriel_nic_reaches(window, rank)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target)
+{
+    oriel_nic_peer_t *peer = oriel_nic_peer(window, rank);
+    if (peer == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    peer->super.link = &nic_link;
+    *target = &peer->super;
+    return MPI_SUCCESS;
+}
+
+void oriel_nic_close(oriel_window_t *window)
+{
+    if (window->exposure != NULL) {
+        oriel_queue_settle();
+        for (int rank = 0; rank < window->size; rank++) {
+            oriel_nic_peer_destroy(window->exposure->peers[rank]);
+        }
+        oriel_exposure_destroy(window->exposure);
+    }
+}
+
+void oriel_nic_finalize(void)
+{
+    oriel_stripe_poll = NULL;
+    oriel_queue_stop();
+}

@@ -1,0 +1,41 @@
+/* The nic link: ranks reached by a BTL's own put, get and atomics, with no help from the target.
+ *
+ * The origin checks ranges against the regions that it has cached or fetches, so a put or get that
+ * hits is one network operation. Callers hold the process lock.
+ */
+#ifndef ORIEL_NIC_H
+#define ORIEL_NIC_H
+
+#include "ompi/mca/osc/rdma/link/nic/section.h"
+#include "ompi/mca/osc/rdma/link/window.h"
+
+static inline size_t oriel_nic_card_bytes(size_t handle_bytes)
+{
+    return sizeof(oriel_nic_card_t) + ORIEL_PARTS * handle_bytes;
+}
+
+/** Give the window an exposure, which fills in this rank's card among the zeroed `cards` and keeps
+ *  them. Failing to is an error, reported, only where no other link may be used. */
+int oriel_nic_expose(oriel_window_t *window, unsigned char *cards);
+
+/** Once the cards have been exchanged. */
+bool oriel_nic_reaches(const oriel_window_t *window, int rank);
+
+/** Whether native atomics can reach every rank, this one and its neighbors too. */
+bool oriel_nic_reaches_all(const oriel_window_t *window);
+
+/** Make a target for a rank that it reaches. Returns MPI_SUCCESS or MPI_ERR_NO_MEM. */
+int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target);
+
+/** Release the exposure, if there is one, and the peers. */
+void oriel_nic_close(oriel_window_t *window);
+
+void oriel_nic_finalize(void);
+
+/** In a window with native atomics: whether the transfer is one. */
+bool oriel_nic_is_native(const oriel_transfer_t *transfer);
+
+/** Complete it. Returns an MPI error class, having reported it. */
+int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *transfer);
+
+#endif /* ORIEL_NIC_H */

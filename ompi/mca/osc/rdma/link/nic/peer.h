@@ -1,0 +1,28 @@
+/* A rank as RDMA reaches it. Callers hold the process lock. */
+#ifndef ORIEL_NIC_PEER_H
+#define ORIEL_NIC_PEER_H
+
+#include "ompi/mca/osc/rdma/link/nic/region_cache.h"
+
+typedef struct oriel_nic_peer {
+    oriel_target_t super;
+    oriel_place_t memory; /* of a window that is not dynamic */
+    oriel_region_cache_t cache;
+} oriel_nic_peer_t;
+
+/** Made on first use, and kept by the exposure. NULL if memory runs out. */
+oriel_nic_peer_t *oriel_nic_peer(oriel_window_t *window, int rank);
+
+void oriel_nic_peer_destroy(oriel_nic_peer_t *peer);
+
+/** Check a buffer against the peer's regions. Returns an MPI error class, having reported it. */
+int oriel_nic_peer_check(oriel_nic_peer_t *peer, const oriel_buffer_t *buffer);
+
+/** The place of a checked address, and how many of `bytes` from there have the same handle. That is
+ *  0 only if the program has detached the region meanwhile. */
+uint64_t oriel_nic_peer_place(oriel_nic_peer_t *peer, uint64_t address, uint64_t bytes,
+                              oriel_place_t *place);
+
+int oriel_nic_peer_fail_vanished(const oriel_nic_peer_t *peer);
+
+#endif /* ORIEL_NIC_PEER_H */
