@@ -38,6 +38,11 @@ int oriel_fail_range(struct ompi_win_t *win, int rank, uint64_t start, uint64_t 
     return MPI_ERR_RMA_RANGE;
 }
 
+void oriel_abort(const char *cause)
+{
+    check_failed(cause, __FILE__, __LINE__);
+}
+
 int oriel_thread_start(void)
 {
     return 0;

@@ -103,8 +103,3 @@ int oriel_wire_poll(void)
 {
     return 0;
 }
-
-void oriel_wire_abort(const char *cause)
-{
-    check_failed(cause, __FILE__, __LINE__);
-}

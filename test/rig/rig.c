@@ -184,6 +184,6 @@ void rig_receive(const unsigned char *bytes, size_t length)
     oriel_receive(memcpy(exact, bytes, length), length);
     free(exact);
     for (int i = 0; i < ORIEL_STRIPES; i++) {
-        CHECK(!control.stripes[i].lock.held);
+        CHECK(!control.stripes[i].cpu.held);
     }
 }

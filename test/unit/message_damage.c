@@ -40,7 +40,7 @@ static void check_window_works(void)
     target->link->unlock(target, true);
     CHECK(flush() == MPI_SUCCESS);
     CHECK(result[0] == stamp);
-    CHECK(rig_target(0)->control->lock == 0);
+    CHECK(rig_target(0)->control->lock.cpu == 0);
 }
 
 /* One batch with every form of record, under a lock. Its layout is new to the target. */

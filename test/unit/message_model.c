@@ -111,7 +111,7 @@ static void run_epoch(int peer)
 
     CHECK(rig_take_error() == (in_range ? MPI_SUCCESS : MPI_ERR_RMA_RANGE));
     refused_epochs += !in_range;
-    CHECK(rig_target(0)->control->lock == 0);
+    CHECK(rig_target(0)->control->lock.cpu == 0);
     CHECK(target->heard->count[ORIEL_SIGNAL_COMPLETE] == target->sent[ORIEL_SIGNAL_COMPLETE]);
     for (uint64_t i = 0; i < count; i++) {
         CHECK(memcmp(trials[i].result, trials[i].expected, 8 * trials[i].words) == 0);
