@@ -238,35 +238,6 @@ static bool register_buffer(uint64_t address, uint64_t bytes, kind_t kind,
     return oriel_device_register(address, bytes, access, registration);
 }
 
-/* Move up to `bytes` straight from or to the buffer, in units of `alignment`. Returns how many. */
-static uint64_t move_in_place(kind_t kind, oriel_place_t place, oriel_cursor_t *buffer,
-                              uint64_t bytes, uint64_t limit, uint64_t alignment)
-{
-    oriel_registration_t registration = NULL;
-    if (buffer->layout != NULL || bytes < REGISTERED_BYTES) {
-        return 0;
-    }
-    uint64_t address = buffer->rest.address + buffer->taken;
-    bytes = oriel_min(bytes, REGISTERED_PIECE) / alignment * alignment;
-    if ((address | place.address) % alignment != 0) {
-        return 0;
-    }
-    if (!register_buffer(address, bytes, kind, &registration)) {
-        oriel_counters.bounced_bytes += oriel_min(bytes, oriel_min(limit, BOUNCE_PIECE));
-        return 0;
-    }
-    for (uint64_t done = 0, piece = 0; done < bytes; done += piece) {
-        piece = oriel_min(bytes - done, limit);
-        entry_t *entry = begin_entry(kind);
-        entry->registered = done + piece == bytes ? registration : NULL;
-        commit(entry, &(work_t){.place = oriel_place_at(place, done),
-                                .local = oriel_cursor_take(buffer, piece),
-                                .local_handle = registration,
-                                .bytes = piece});
-    }
-    return bytes;
-}
-
 static uint64_t put_bounced(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes)
 {
     bytes = oriel_min(bytes, oriel_min(oriel_device.btl->btl_put_limit, BOUNCE_PIECE));
@@ -276,18 +247,6 @@ static uint64_t put_bounced(oriel_place_t to, oriel_cursor_t *from, uint64_t byt
            &(work_t){
                .place = to, .local = staged, .local_handle = queue.bounce_handle, .bytes = bytes});
     return bytes;
-}
-
-bool oriel_queue_put(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes)
-{
-    bool borrows = false;
-    for (uint64_t done = 0; done < bytes;) {
-        uint64_t moved = move_in_place(PUT, oriel_place_at(to, done), from, bytes - done,
-                                       oriel_device.btl->btl_put_limit, 1);
-        borrows |= moved != 0;
-        done += moved != 0 ? moved : put_bounced(oriel_place_at(to, done), from, bytes - done);
-    }
-    return borrows;
 }
 
 static uint64_t get_alignment(void)
@@ -328,34 +287,81 @@ static uint64_t get_bounced(oriel_place_t from, oriel_cursor_t *to, uint64_t byt
     return bytes;
 }
 
-void oriel_queue_get(oriel_place_t from, oriel_cursor_t *to, uint64_t bytes)
+static void move_bounced(kind_t kind, oriel_place_t place, oriel_cursor_t *buffer, uint64_t bytes)
 {
     for (uint64_t done = 0; done < bytes;) {
-        uint64_t moved = move_in_place(GET, oriel_place_at(from, done), to, bytes - done,
-                                       get_limit(), get_alignment());
-        done += moved != 0 ? moved : get_bounced(oriel_place_at(from, done), to, bytes - done);
+        done += (kind == PUT ? put_bounced : get_bounced)(oriel_place_at(place, done), buffer,
+                                                          bytes - done);
     }
 }
 
-static void move_bounced(uint64_t (*move)(oriel_place_t, oriel_cursor_t *, uint64_t),
-                         oriel_place_t place, const void *here, uint64_t bytes)
+/* The last entry gives the registration back. */
+static void move_in_place(kind_t kind, oriel_place_t place, oriel_cursor_t *buffer, uint64_t bytes,
+                          oriel_registration_t registration)
+{
+    uint64_t limit = kind == PUT ? oriel_device.btl->btl_put_limit : get_limit();
+    for (uint64_t done = 0, piece = 0; done < bytes; done += piece) {
+        piece = oriel_min(bytes - done, limit);
+        entry_t *entry = begin_entry(kind);
+        entry->registered = done + piece == bytes ? registration : NULL;
+        commit(entry, &(work_t){.place = oriel_place_at(place, done),
+                                .local = oriel_cursor_take(buffer, piece),
+                                .local_handle = registration,
+                                .bytes = piece});
+    }
+}
+
+/* Returns whether the device uses the buffer itself. */
+static bool move(kind_t kind, oriel_place_t start, oriel_cursor_t *buffer, uint64_t bytes)
+{
+    uint64_t alignment = kind == PUT ? 1 : get_alignment();
+    bool borrows = false;
+    for (uint64_t done = 0, piece = 0; done < bytes; done += piece) {
+        oriel_place_t place = oriel_place_at(start, done);
+        oriel_registration_t registration = NULL;
+        uint64_t address = buffer->rest.address + buffer->taken;
+        piece = oriel_min(bytes - done, REGISTERED_PIECE) & -alignment;
+        if (buffer->layout != NULL || piece < REGISTERED_BYTES
+            || ((address | place.address) & (alignment - 1)) != 0) {
+            piece = (kind == PUT ? put_bounced : get_bounced)(place, buffer, bytes - done);
+        } else if (register_buffer(address, piece, kind, &registration)) {
+            move_in_place(kind, place, buffer, piece, registration);
+            borrows = true;
+        } else {
+            /* All of it: each refusal empties the cache and this queue. */
+            move_bounced(kind, place, buffer, piece);
+            oriel_counters.bounced_bytes += piece;
+        }
+    }
+    return borrows;
+}
+
+bool oriel_queue_put(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes)
+{
+    return move(PUT, to, from, bytes);
+}
+
+void oriel_queue_get(oriel_place_t from, oriel_cursor_t *to, uint64_t bytes)
+{
+    move(GET, from, to, bytes);
+}
+
+static void move_plain(kind_t kind, oriel_place_t place, const void *here, uint64_t bytes)
 {
     oriel_cursor_t cursor;
     oriel_buffer_t buffer = oriel_buffer_of(oriel_address(here), bytes);
     oriel_cursor_start(&cursor, &buffer);
-    for (uint64_t done = 0; done < bytes;) {
-        done += move(oriel_place_at(place, done), &cursor, bytes - done);
-    }
+    move_bounced(kind, place, &cursor, bytes);
 }
 
 void oriel_queue_write(oriel_place_t to, const void *from, uint64_t bytes)
 {
-    move_bounced(put_bounced, to, from, bytes);
+    move_plain(PUT, to, from, bytes);
 }
 
 void oriel_queue_read(oriel_place_t from, void *to, uint64_t bytes)
 {
-    move_bounced(get_bounced, from, to, bytes);
+    move_plain(GET, from, to, bytes);
 }
 
 void oriel_queue_close_batch(oriel_target_t *target)
