@@ -43,6 +43,17 @@ def fuzz_tests() -> Iterator[Test]:
         yield Test(f"fuzz/{script.stem}", command, needs_of(script), seconds=300, full=True)
 
 
+def model_tests() -> Iterator[Test]:
+    """A model names the switches that must make it fail in lines ' * breaks: SWITCH...'. The first
+    removes its key step; the others run under --full."""
+    for model in sorted((ROOT / "test/models").glob("*.pml")):
+        command = [str(ROOT / "test/models/check"), str(model)]
+        yield Test(f"models/{model.stem}", command)
+        lines = re.findall(r"^ \* breaks:(.*)", model.read_text(), re.MULTILINE)
+        for index, switch in enumerate(" ".join(lines).split()):
+            yield Test(f"models/{model.stem}:{switch}", [*command, switch], full=index > 0)
+
+
 def tool_tests() -> Iterator[Test]:
     for script in sorted((ROOT / "test/tools").glob("*.sh")):
         yield Test(f"tools/{script.stem}", [str(script)], needs_of(script), seconds=180)
@@ -50,4 +61,4 @@ def tool_tests() -> Iterator[Test]:
 
 def all_tests(with_lint: bool) -> list[Test]:
     lint = lint_tests() if with_lint else []
-    return [*lint, *unit_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
+    return [*lint, *unit_tests(), *model_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
