@@ -15,6 +15,7 @@ AM_CFLAGS = $(language) -O2 -fPIC
 componentdir = $(libdir)/oriel
 component_PROGRAMS =
 component_DATA =
+noinst_PROGRAMS =
 AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
 
 CLEANFILES = $(component_DATA)

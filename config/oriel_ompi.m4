@@ -9,6 +9,40 @@ AC_DEFUN([ORIEL_OMPI_PROGRAM], [
 Install Open MPI (Debian: libopenmpi-dev and openmpi-bin), or give its prefix: --with-ompi=PREFIX.])])
 ])
 
+dnl Each series of Open MPI that Oriel supports has a file of facts, which is sourced here.
+AC_DEFUN([ORIEL_READ_SERIES], [
+    oriel_hosts=$srcdir/opal/mca/common/oriel/host
+    OMPI_SERIES=${OMPI_VERSION%.*}
+    AS_IF([test ! -f "$oriel_hosts/$OMPI_SERIES.env"], [
+        oriel_known=`cd "$oriel_hosts" && echo *.env | $SED 's/\.env//g; s/ / or /g'`
+        AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported: Oriel needs $oriel_known.
+Choose another with --with-ompi=PREFIX.])])
+    . "$oriel_hosts/$OMPI_SERIES.env"
+    AC_SUBST([OMPI_SERIES])
+    AC_SUBST([OSC_NAME])
+    AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(srcdir)/opal/mca/common/oriel/host/$(OMPI_SERIES).env'])
+])
+
+dnl The source tree is searched last, so it supplies only what the installation lacks.
+AC_DEFUN([ORIEL_ADD_OMPI_SOURCE], [
+    AC_ARG_WITH([ompi-source], [AS_HELP_STRING([--with-ompi-source=DIR],
+        [take the internal headers that Open MPI did not install from its source tree in DIR])])
+    OMPI_SOURCE=
+    AS_IF([test -n "$with_ompi_source" && test "$with_ompi_source" != no], [
+        OMPI_SOURCE=$with_ompi_source
+        AS_CASE([$OMPI_SOURCE], [*" "*], [AC_MSG_ERROR([--with-ompi-source takes no path with a space.])])
+        AS_IF([test ! -f "$OMPI_SOURCE/VERSION" || test ! -d "$OMPI_SOURCE/opal"],
+              [AC_MSG_ERROR([$OMPI_SOURCE is no source tree of Open MPI.])])
+        oriel_source_version=`$SED -En 's/^(major|minor|release)=//p' "$OMPI_SOURCE/VERSION" | paste -sd.`
+        AS_CASE([$OMPI_VERSION], ["$oriel_source_version"|"$oriel_source_version"[[a-z]]*], [],
+                [AC_MSG_ERROR([$OMPI_SOURCE holds Open MPI $oriel_source_version, but $MPICC is of $OMPI_VERSION.])])
+        for oriel_dir in "$OMPI_SOURCE" "$OMPI_SOURCE"/*/include; do
+            test -d "$oriel_dir" && HOST_CPPFLAGS="$HOST_CPPFLAGS -idirafter $oriel_dir"
+        done
+    ])
+    AC_SUBST([OMPI_SOURCE])
+])
+
 dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS and HOST_LIBS.
 AC_DEFUN([ORIEL_FIND_OMPI], [
     AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=PREFIX],
@@ -23,11 +57,9 @@ AC_DEFUN([ORIEL_FIND_OMPI], [
     AC_MSG_CHECKING([the version of Open MPI])
     OMPI_VERSION=`"$MPICC" --showme:version 2>&1 | $SED -n 's/.*Open MPI \([[0-9]][[^ ]]*\).*/\1/p'`
     AC_MSG_RESULT([${OMPI_VERSION:-none}])
-    AS_CASE([$OMPI_VERSION],
-            [4.1.*], [],
-            [""], [AC_MSG_ERROR([$MPICC is not Open MPI's. Choose another with --with-ompi=PREFIX.])],
-            [AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported: Oriel needs the 4.1 series.
-Choose another with --with-ompi=PREFIX.])])
+    AS_IF([test -z "$OMPI_VERSION"],
+          [AC_MSG_ERROR([$MPICC is not Open MPI's. Choose another with --with-ompi=PREFIX.])])
+    ORIEL_READ_SERIES
     ORIEL_OMPI_PROGRAM([MPIRUN], [mpirun])
 
     HOST_CPPFLAGS= HOST_LIBS=
@@ -38,7 +70,7 @@ Choose another with --with-ompi=PREFIX.])])
     for oriel_dir in `"$MPICC" --showme:libdirs`; do
         HOST_LIBS="$HOST_LIBS -L$oriel_dir -Wl,-rpath-link,$oriel_dir"
     done
-    HOST_LIBS="$HOST_LIBS -lmpi -lopen-rte -lopen-pal"
+    HOST_LIBS="$HOST_LIBS $OMPI_LIBRARIES"
     AC_SUBST([OMPI_VERSION])
     AC_SUBST([HOST_CPPFLAGS])
     AC_SUBST([HOST_LIBS])
@@ -69,17 +101,22 @@ AC_DEFUN([ORIEL_CHECK_OMPI_INTERNALS], [
 #include "ompi/mca/osc/osc.h"
 #include "ompi/win/win.h"
 #include "opal/runtime/opal_progress.h"]], [[opal_progress();]],
-        [Install libopenmpi-dev on Debian; elsewhere, configure Open MPI with --with-devel-headers.])
+        [Give the source of Open MPI $OMPI_VERSION with --with-ompi-source=DIR; on Debian, config/bootstrap
+fetches it. If Open MPI was built without --with-devel-headers, DIR must be the tree that it was
+configured and built in.])
 ])
 
 dnl orielrun must know where mpirun's options end and the program's begin. Sets
-dnl MPIRUN_OPTIONS_1 and MPIRUN_OPTIONS_2 to the options that take one and two arguments.
+dnl MPIRUN_OPTIONS_1 and MPIRUN_OPTIONS_2 to the options that take one and two arguments, unless the
+dnl series' file has.
 AC_DEFUN([ORIEL_LIST_MPIRUN_OPTIONS], [
     AC_MSG_CHECKING([the options of mpirun])
-    oriel_help=`OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "$MPIRUN" --help all 2>&1`
-    m4_foreach([count], [1, 2], [
-        MPIRUN_OPTIONS_[]count=`AS_ECHO(["$oriel_help"]) \
-            | $AWK -v arguments=count -f "$srcdir/config/mpirun_options.awk"`
+    AS_IF([test -z "$MPIRUN_OPTIONS_2"], [
+        oriel_help=`OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 "$MPIRUN" --help all 2>&1`
+        m4_foreach([count], [1, 2], [
+            MPIRUN_OPTIONS_[]count=`AS_ECHO(["$oriel_help"]) \
+                | $AWK -v arguments=count -f "$srcdir/config/mpirun_options.awk"`
+        ])
     ])
     AS_CASE(["$MPIRUN_OPTIONS_2"], [*" mca "*], [AC_MSG_RESULT([found])],
             [AC_MSG_ERROR([cannot read the options in the output of '$MPIRUN --help all'.])])

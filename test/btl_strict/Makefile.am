@@ -1,7 +1,7 @@
 # btl strict lies beside Oriel's components, where orielrun finds it, but is never installed.
 # The patched fallocate and the fork handler outlive MPI_Finalize, hence nodelete.
 strict_library = lib/oriel/mca_btl_strict.so
-noinst_PROGRAMS = lib/oriel/mca_btl_strict.so
+noinst_PROGRAMS += lib/oriel/mca_btl_strict.so
 
 lib_oriel_mca_btl_strict_so_SOURCES = $(strict_sources)
 lib_oriel_mca_btl_strict_so_SHORTNAME = strict

@@ -7,7 +7,7 @@
 #include "opal_config.h"
 
 #include "opal/mca/btl/base/base.h"
-#include "opal/mca/pmix/pmix.h"
+#include "opal/mca/common/oriel/host/modex.h"
 #include "opal/util/argv.h"
 #include "opal/util/proc.h"
 #include "test/btl_strict/calls.h"
@@ -118,7 +118,7 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
     (void) mpi_threads;
     strict_address_t address = strict_device_create(OPAL_PROC_MY_NAME.vpid);
     int status;
-    OPAL_MODEX_SEND(status, OPAL_PMIX_GLOBAL, &mca_btl_strict_component.btl_version, &address,
+    OPAL_MODEX_SEND(status, ORIEL_MODEX_GLOBAL, &mca_btl_strict_component.btl_version, &address,
                     sizeof address);
     mca_btl_base_module_t **modules = malloc(sizeof(mca_btl_base_module_t *));
     if (status != OPAL_SUCCESS || !modules) {

@@ -1,11 +1,11 @@
 // If one rank's shared memory cannot be opened, the ranks of its host fall back on messages.
-// The BTL must not need the access that the test gives up, hence no single copy.
-// run: ranks=3 routes=message mca=osc_rdma_link=auto mca=btl_vader_single_copy_mechanism=none
-// run: ranks=4 routes=hosts mca=btl_vader_single_copy_mechanism=none full
+// run: ranks=3 routes=message mca=osc_rdma_link=auto
+// run: ranks=4 routes=hosts full
 #include "support/route.h"
 #include "support/trial.h"
 
 #include <linux/capability.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +20,9 @@ static void drop_capabilities(void)
 
 int main(int argc, char **argv)
 {
+    /* The BTL must not need the access that the test gives up. Hosts name it differently. */
+    EXPECT(setenv("OMPI_MCA_btl_vader_single_copy_mechanism", "none", 1), 0);
+    EXPECT(setenv("OMPI_MCA_smsc", "^cma", 1), 0);
     start(argc, argv, MPI_THREAD_SINGLE);
     drop_capabilities();
     EXPECT(prctl(PR_SET_DUMPABLE, rank != 1), 0);

@@ -8,7 +8,7 @@ cp -R autogen.pl configure.ac Makefile.am config examples ompi opal test "$tree"
 rm -rf "$tree/config/build-aux" "$tree/config/sources.am"
 bootstrap=$tree/config/bootstrap
 unset ORIEL_BUILD_DIR WERROR
-export ORIEL_OMPI=${MPICC%/bin/*}
+export ORIEL_OMPI=${MPICC%/bin/*} ORIEL_OMPI_SOURCE=$ompi_source
 cd /
 
 # A test must install nothing.

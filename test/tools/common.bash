@@ -10,10 +10,15 @@ orielrun=$build/bin/orielrun
 served_by=$build/test/tools/served_by
 # shellcheck source=config/host.env.in
 source "$build/host.env"
+# shellcheck source=opal/mca/common/oriel/host/5.0.env
+source "opal/mca/common/oriel/host/$OMPI_SERIES.env"
+
+# configure may have been given it relative to the build directory.
+ompi_source=${OMPI_SOURCE:+$(cd "$build" && readlink -f "$OMPI_SOURCE")}
 
 unset OMPI_MCA_mca_base_component_path OMPI_MCA_osc
-export OMPI_MCA_rmaps_base_oversubscribe=1 OMPI_MCA_mpi_yield_when_idle=1
-export OMPI_MCA_hwloc_base_binding_policy=none
+# shellcheck disable=SC2086,SC2163 # a list of settings
+export $TEST_SETTINGS OMPI_MCA_mpi_yield_when_idle=1
 
 fail() {
     printf '%s\n' "$@" >&2
@@ -39,6 +44,11 @@ output_has() {
 
 output_lacks() {
     [[ $output != *"$1"* ]] || fail "did not expect '$1' in:" "$output"
+}
+
+# Debian 13's mpirun crashes on any command line that has a ':'.
+mpirun_takes_several_programs() {
+    ("$MPIRUN" -n 1 true : -n 1 true || exit) >/dev/null 2>&1
 }
 
 # What two ranks of served_by print under Oriel.

@@ -35,3 +35,13 @@ for case in 'pmix.h PMIx' 'hwloc.h hwloc' 'ompi_config.h the internal headers'; 
     echo '#error' >"broken/${case%% *}"
     refuses "cannot build with ${case#* }" CPPFLAGS="-I$scratch/broken"
 done
+
+# A source tree must be of the same release.
+refuses 'is no source tree of Open MPI' --with-ompi-source="$scratch/broken"
+mkdir -p source/opal
+printf 'major=3\nminor=1\nrelease=6\n' >source/VERSION
+refuses "holds Open MPI 3.1.6, but" --with-ompi-source="$scratch/source"
+
+if [[ -n $ompi_source && -n $UNINSTALLED_HEADERS ]]; then
+    refuses --with-ompi-source=DIR
+fi

@@ -15,7 +15,7 @@ fail_where() {
         >"$scratch/wrapper"
     chmod +x "$scratch/wrapper"
 }
-export OMPI_MCA_orte_fork_agent=$scratch/wrapper
+export "$MPIRUN_WRAPPER_VARIABLE=$scratch/wrapper"
 
 fail_where -z
 succeeds examples/run 10

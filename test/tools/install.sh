@@ -17,7 +17,7 @@ output_is ''
 components=$moved/lib/arch/oriel
 [[ -f $components/help-osc-rdma.txt ]] || fail "the help text is not beside the component"
 [[ ! -e $components/mca_btl_strict.so ]] || fail "btl strict is for tests only"
-succeeds ldd "$components/mca_osc_rdma.so" "$components/mca_mpool_oriel.so"
+succeeds ldd "$components/mca_osc_$OSC_NAME.so" "$components/mca_mpool_oriel.so"
 output_has "$components/liboriel_common.so"
 output_lacks "$build/lib"
 
@@ -28,6 +28,6 @@ succeeds "$scratch/link" -n 2 "$served_by"
 output_is_from_oriel
 
 # The host's component must not quietly take over.
-rm "$components/mca_osc_rdma.so"
+rm "$components/mca_osc_$OSC_NAME.so"
 fails "$scratch/link" -n 2 "$served_by"
 output_has 'components are missing'

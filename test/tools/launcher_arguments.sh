@@ -9,7 +9,9 @@ words=('two words' '' '*' '$(false)' "it's" '"' $'a\nb' --env --help --version -
 succeeds "$orielrun" -n 1 printf '<%s>' "${words[@]}"
 output_is "$(printf '<%s>' "${words[@]}")"
 
-succeeds "$orielrun" -n 1 true : -x 'WORD=a  b;*' -n 1 printenv WORD
+first=()
+! mpirun_takes_several_programs || first=(-n 1 true :)
+succeeds "$orielrun" "${first[@]}" -x 'WORD=a  b;*' -n 1 printenv WORD
 output_is 'a  b;*'
 
 thread=OMPI_MCA_osc_rdma_progress_thread

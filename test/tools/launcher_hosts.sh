@@ -12,5 +12,5 @@ fi
 succeeds test/hosts "$orielrun" -H nodea,nodeb,nodec \
     sh -c 'echo "$(hostname) $OMPI_MCA_osc $OMPI_MCA_mca_base_component_path"'
 for host in nodea nodeb nodec; do
-    output_has "$host rdma $build/lib/oriel:SYSTEM_DEFAULT"
+    output_has "$host $OSC_NAME $build/lib/oriel:SYSTEM_DEFAULT"
 done

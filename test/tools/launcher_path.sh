@@ -25,8 +25,10 @@ done
 succeeds "$orielrun" -x "$variable=SYSTEM_DEFAULT:$theirs" "${show[@]}"
 output_is "$ours:$theirs:$defaults"
 
-succeeds "$orielrun" -n 1 true : --mca mca_base_component_path "$theirs" "${show[@]}"
-output_is "$ours:$theirs:$defaults"
+if mpirun_takes_several_programs; then
+    succeeds "$orielrun" -n 1 true : --mca mca_base_component_path "$theirs" "${show[@]}"
+    output_is "$ours:$theirs:$defaults"
+fi
 
 # A missing directory would hide the host's own components.
 succeeds "$orielrun" --mca mca_base_component_path "$scratch/absent:$theirs" "${show[@]}"

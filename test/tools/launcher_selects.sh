@@ -8,15 +8,27 @@ output_is $'served by the host\nserved by the host'
 
 succeeds "$orielrun" -n 2 "$served_by"
 output_is_from_oriel
-succeeds "$orielrun" -n 1 "$served_by" : -n 1 "$served_by"
-output_is_from_oriel
-succeeds env OMPI_MCA_osc=pt2pt "$orielrun" -n 2 "$served_by"
+if mpirun_takes_several_programs; then
+    succeeds "$orielrun" -n 1 "$served_by" : -n 1 "$served_by"
+    output_is_from_oriel
+fi
+succeeds env OMPI_MCA_osc=sm "$orielrun" -n 2 "$served_by"
 output_is_from_oriel
 
 # The command line has the last word.
-succeeds "$orielrun" -n 1 --mca osc pt2pt "$served_by"
-output_is 'served by the host'
+succeeds "$orielrun" -n 1 --mca osc sm printenv OMPI_MCA_osc
+output_is sm
 
 eval "$("$orielrun" --env)"
 succeeds "$MPIRUN" -n 2 --mca osc rdma "$served_by"
 output_is_from_oriel
+
+# Neither the stock component's bid nor a missing companion changes that.
+for setting in osc_rdma_priority=1 mpool_oriel_enable=0 mpool=^oriel rcache=^oriel; do
+    succeeds env "OMPI_MCA_$setting" "$MPIRUN" -n 2 --mca osc rdma "$served_by"
+    output_is_from_oriel
+done
+
+# A program started without mpirun has no job to meet.
+succeeds "$served_by"
+output_is 'served by Oriel'

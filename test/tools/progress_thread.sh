@@ -8,7 +8,6 @@ if ! test/hosts true 2>/dev/null; then
     exit 77
 fi
 
-# Rank 0, the target, is the one away from the launcher.
+# Both ranks are away from the launcher.
 succeeds test/hosts "$orielrun" --progress-thread -x ORIEL_TEST_ROUTE=hosts \
-    -n 1 -H nodeb "$build/test/mpi/passive_target" : \
-    -x ORIEL_TEST_ROUTE=hosts -n 1 -H nodea "$build/test/mpi/passive_target"
+    -n 2 -H nodeb,nodec "$build/test/mpi/passive_target"

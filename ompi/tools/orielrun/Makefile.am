@@ -12,6 +12,8 @@ write_orielrun = $(SED) \
     -e 's|[@]MPIRUN_OPTIONS_1@|$(MPIRUN_OPTIONS_1)|' \
     -e 's|[@]MPIRUN_OPTIONS_2@|$(MPIRUN_OPTIONS_2)|' \
     -e 's|[@]OMPI_VERSION@|$(OMPI_VERSION)|' \
+    -e 's|[@]OSC_NAME@|$(OSC_NAME)|' \
+    -e 's|[@]PMIX_COMPONENT_PATH@|$(PMIX_COMPONENT_PATH)|' \
     -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' \
     $(orielrun_template) >"$(1).new" && chmod 755 "$(1).new" && mv -f "$(1).new" "$(1)"
 

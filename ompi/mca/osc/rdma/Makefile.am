@@ -1,11 +1,18 @@
-component_PROGRAMS += lib/oriel/mca_osc_rdma.so
+# The name of its file depends on the host, which Automake cannot express for a program.
+noinst_PROGRAMS += lib/osc.so
+component_SCRIPTS = lib/oriel/mca_osc_$(OSC_NAME).so
+CLEANFILES += $(component_SCRIPTS)
 
-lib_oriel_mca_osc_rdma_so_SOURCES = $(osc_rdma_sources)
-lib_oriel_mca_osc_rdma_so_SHORTNAME = osc
-lib_oriel_mca_osc_rdma_so_CFLAGS = $(AM_CFLAGS) -O3 -fvisibility=hidden -fno-plt
-lib_oriel_mca_osc_rdma_so_LDADD = $(common_library) $(HOST_LIBS) -ldl -lm
+lib/oriel/mca_osc_$(OSC_NAME).so: lib/osc.so
+	$(AM_V_GEN)ln -f lib/osc.so $@
 
-$(lib_oriel_mca_osc_rdma_so_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
+lib_osc_so_SOURCES = $(osc_rdma_sources)
+lib_osc_so_SHORTNAME = osc
+lib_osc_so_CFLAGS = $(AM_CFLAGS) -O3 -fvisibility=hidden -fno-plt
+lib_osc_so_LDADD = $(common_library) $(HOST_LIBS) -ldl -lm
+EXTRA_lib_osc_so_DEPENDENCIES = $(srcdir)/config/sources.am
+
+$(lib_osc_so_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
 
 # The component looks for its help texts beside itself.
 component_DATA += $(patsubst $(srcdir)/%D%/%,lib/oriel/%,$(wildcard $(srcdir)/%D%/help-*.txt))

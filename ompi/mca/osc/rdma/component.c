@@ -1,44 +1,51 @@
 /* osc rdma: the component's parameters, performance variables and selection. */
 #include "ompi/mca/osc/rdma/api/calls.h"
 
+#include <limits.h>
+
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/mca/base/mca_base_pvar.h"
 
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/bml.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
+#include "opal/mca/common/oriel/host/mpi/stock_osc.h"
 #include "opal/mca/common/oriel/host/version.h"
 
-OMPI_MODULE_DECLSPEC extern ompi_osc_base_component_t mca_osc_rdma_component;
+OMPI_DECLSPEC extern ompi_osc_base_component_t ORIEL_OSC_COMPONENT;
 
-static int priority;
+/* Parameters and counters are osc_rdma_*, whatever the host calls this component. One that the
+ * stock component registers too must have the same type. */
+static const mca_base_component_t public_name = {OMPI_OSC_BASE_VERSION_3_0_0,
+                                                 .mca_component_name = "rdma"};
+
+static unsigned priority;
 
 static void register_flag(const char *name, bool *flag, bool initial, mca_base_var_info_lvl_t level,
                           const char *help)
 {
     *flag = initial;
-    (void) mca_base_component_var_register(&mca_osc_rdma_component.osc_version, name, help,
-                                           MCA_BASE_VAR_TYPE_BOOL, NULL, 0, 0, level,
-                                           MCA_BASE_VAR_SCOPE_READONLY, flag);
+    (void) mca_base_component_var_register(&public_name, name, help, MCA_BASE_VAR_TYPE_BOOL, NULL,
+                                           0, 0, level, MCA_BASE_VAR_SCOPE_READONLY, flag);
 }
 
 static void register_number(const char *name, unsigned *number, unsigned initial, const char *help)
 {
     *number = initial;
-    (void) mca_base_component_var_register(&mca_osc_rdma_component.osc_version, name, help,
-                                           MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0,
-                                           OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY, number);
+    (void) mca_base_component_var_register(&public_name, name, help, MCA_BASE_VAR_TYPE_UNSIGNED_INT,
+                                           NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
+                                           number);
 }
 
 static void register_counter(const char *name, unsigned long *counter, const char *help)
 {
     (void) mca_base_component_pvar_register(
-        &mca_osc_rdma_component.osc_version, name, help, OPAL_INFO_LVL_4,
-        MCA_BASE_PVAR_CLASS_COUNTER, MCA_BASE_VAR_TYPE_UNSIGNED_LONG, NULL,
-        MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS,
-        NULL, NULL, NULL, counter);
+        &public_name, name, help, OPAL_INFO_LVL_4, MCA_BASE_PVAR_CLASS_COUNTER,
+        MCA_BASE_VAR_TYPE_UNSIGNED_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+        MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, NULL, NULL, NULL, counter);
 }
 
 static void register_link(void)
@@ -51,7 +58,7 @@ static void register_link(void)
     oriel_settings.link = ORIEL_LINK_AUTO;
     if (mca_base_var_enum_create("osc_rdma_link", links, &names) == OPAL_SUCCESS) {
         (void) mca_base_component_var_register(
-            &mca_osc_rdma_component.osc_version, "link",
+            &public_name, "link",
             "How other ranks are reached: auto takes shared memory on a node, and off it RDMA "
             "where a BTL offers that, or else messages; message and nic take that link for all",
             MCA_BASE_VAR_TYPE_INT, names, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
@@ -67,9 +74,9 @@ static int component_register(void)
     }
     priority = 101;
     (void) mca_base_component_var_register(
-        &mca_osc_rdma_component.osc_version, "priority",
-        "Priority of this component among those selected; osc/sm has 100", MCA_BASE_VAR_TYPE_INT,
-        NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY, &priority);
+        &public_name, "priority", "Priority of this component among those selected; osc/sm has 100",
+        MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0, OPAL_INFO_LVL_3, MCA_BASE_VAR_SCOPE_READONLY,
+        &priority);
     register_link();
     register_flag("progress_thread", &oriel_settings.progress_thread, false, OPAL_INFO_LVL_2,
                   "Serve ranks on other nodes from a thread while this one computes. Open MPI then "
@@ -111,6 +118,7 @@ static int component_register(void)
 /* This runs before the PML starts, which must know that a second thread will drive it. */
 static int component_open(void)
 {
+    oriel_host_retire_stock_osc(&ORIEL_OSC_COMPONENT);
     if (oriel_settings.progress_thread) {
         ompi_mpi_thread_multiple = true;
         opal_set_using_threads(true);
@@ -120,8 +128,7 @@ static int component_open(void)
 
 static int component_init(bool progress_threads, bool mpi_threads)
 {
-    (void) progress_threads;
-    (void) mpi_threads;
+    oriel_bml_init(progress_threads, mpi_threads);
     oriel_error_init();
     oriel_predefined_init();
     return OMPI_SUCCESS;
@@ -132,7 +139,7 @@ static int component_query(ompi_win_t *win, void **base, size_t size, int disp_u
                            struct ompi_communicator_t *comm, opal_info_t *info, int flavor)
 {
     (void) win, (void) base, (void) size, (void) disp_unit, (void) comm, (void) info, (void) flavor;
-    return priority;
+    return (int) oriel_min(priority, INT_MAX);
 }
 
 static int component_finalize(void)
@@ -147,11 +154,11 @@ static int component_finalize(void)
     return OMPI_SUCCESS;
 }
 
-ompi_osc_base_component_t mca_osc_rdma_component = {
+ompi_osc_base_component_t ORIEL_OSC_COMPONENT = {
     .osc_version =
         {
             OMPI_OSC_BASE_VERSION_3_0_0,
-            .mca_component_name = "rdma",
+            .mca_component_name = ORIEL_OSC_NAME,
             MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                   OMPI_RELEASE_VERSION),
             .mca_open_component = component_open,

@@ -3,10 +3,11 @@
 
 #include "opal/constants.h"
 #include "opal/mca/base/mca_base_var.h"
-#include "opal/mca/mpool/mpool.h"
 #include "opal/util/output.h"
 
 #include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/host/mpool.h"
+#include "opal/mca/common/oriel/host/osc_name.h"
 #include "opal/mca/common/oriel/host/version.h"
 #include "opal/mca/common/oriel/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
@@ -129,6 +130,7 @@ static int component_register(void)
     if (!oriel_host_matches("mpool oriel")) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
+    oriel_host_announce_osc();
     enable = true;
     register_parameter("enable",
                        "Serve MPI_Alloc_mem and MPI_Win_allocate from memory that the node's other "
@@ -177,7 +179,7 @@ static int component_close(void)
 mca_mpool_base_component_t mca_mpool_oriel_component = {
     .mpool_version =
         {
-            MCA_MPOOL_BASE_VERSION_3_0_0,
+            ORIEL_MPOOL_VERSION,
             .mca_component_name = "oriel",
             MCA_BASE_MAKE_VERSION(component, OPAL_MAJOR_VERSION, OPAL_MINOR_VERSION,
                                   OPAL_RELEASE_VERSION),

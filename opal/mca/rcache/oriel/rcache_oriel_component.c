@@ -7,6 +7,7 @@
 #include "opal/mca/rcache/base/base.h"
 #include "opal/runtime/opal_params.h"
 
+#include "opal/mca/common/oriel/host/osc_name.h"
 #include "opal/mca/common/oriel/host/version.h"
 
 #include <string.h>
@@ -117,6 +118,7 @@ static int component_register(void)
     if (!oriel_host_matches("rcache oriel")) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
+    oriel_host_announce_osc();
     replace_grdma = true;
     register_parameter("replace_grdma", "Serve the BTLs that ask for the cache named grdma",
                        MCA_BASE_VAR_TYPE_BOOL, NULL, &replace_grdma);

@@ -5,6 +5,8 @@
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 
+#include "opal/mca/common/oriel/host/rcache.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -20,7 +22,7 @@ enum {
     ACCESS_MASK = (1 << FLAGS_SHIFT) - 1,
     /* No monitor sees device memory go, and a persistent registration ends when its owner says. */
     UNSHARED =
-        MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST | MCA_RCACHE_FLAGS_CUDA_GPU_MEM,
+        MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST | ORIEL_RCACHE_DEVICE_MEMORY,
 };
 
 typedef struct {

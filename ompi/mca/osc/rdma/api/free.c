@@ -2,12 +2,12 @@
 #include <stdlib.h>
 
 #include "ompi/errhandler/errhandler.h"
-#include "ompi/runtime/mpiruntime.h"
 
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/host/mpi/startup.h"
 
 void oriel_module_destroy(oriel_module_t *module)
 {
@@ -51,7 +51,7 @@ int oriel_free(ompi_win_t *win)
     oriel_module_t *module = oriel_module_of(win);
     int error = MPI_SUCCESS;
     oriel_enter();
-    if (ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT) {
+    if (oriel_host_is_closing()) {
         /* Left open by the program. All ranks are past the host's last barrier, and serve nobody.
          */
         oriel_message_finalize();

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "opal/mca/common/oriel/host/mpi/info.h"
 
 typedef struct {
     char text[OPAL_MAX_INFO_VAL + 1];
@@ -24,9 +25,8 @@ static value_t normalized(const char *text)
 static value_t value_of(opal_info_t *info, const char *key)
 {
     value_t raw = {{0}};
-    int found = 0;
     if (info != NULL) {
-        opal_info_get(info, key, OPAL_MAX_INFO_VAL, raw.text, &found);
+        oriel_host_info_get(info, key, raw.text);
     }
     return normalized(raw.text);
 }
@@ -75,14 +75,16 @@ static char *flag_text(bool flag)
 }
 
 /* For hints that only promise what Oriel does not depend on. */
-static char *accept_hint(opal_infosubscriber_t *object, char *key, char *value)
+static oriel_info_text_t accept_hint(opal_infosubscriber_t *object, oriel_info_text_t key,
+                                     oriel_info_text_t value)
 {
     (void) object;
     (void) key;
     return value;
 }
 
-static char *set_no_locks(opal_infosubscriber_t *object, char *key, char *value)
+static oriel_info_text_t set_no_locks(opal_infosubscriber_t *object, oriel_info_text_t key,
+                                      oriel_info_text_t value)
 {
     (void) key;
     ompi_win_t *win = (ompi_win_t *) object;
@@ -100,8 +102,9 @@ static void subscribe(ompi_win_t *win, const char *key, const char *value,
 
 void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous)
 {
-    /* The host has copied all of the user's keys, and would report them as they were given. */
-    OBJ_RELEASE(win->super.s_info);
+    /* The host has copied all of the user's keys, and would report them as they were given. That
+     * copy may be `info` itself, so it goes last. */
+    opal_info_t *copy = win->super.s_info;
     win->super.s_info = OBJ_NEW(opal_info_t);
 
     value_t ordering = value_of(info, "accumulate_ordering");
@@ -118,4 +121,5 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous
     subscribe(win, "acc_single_intrinsic", flag_text(oriel_module_of(win)->window.native_atomics),
               accept_hint);
     subscribe(win, "alloc_shared_noncontig", flag_text(noncontiguous), accept_hint);
+    OBJ_RELEASE(copy);
 }

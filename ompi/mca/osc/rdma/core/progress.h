@@ -9,9 +9,8 @@
 
 #include "opal_config.h"
 
-#include "opal/threads/thread_usage.h"
-
 #include "ompi/mca/osc/rdma/core/compiler.h"
+#include "opal/mca/common/oriel/host/threads.h"
 #include "opal/mca/common/oriel/spin.h"
 
 extern oriel_spin_lock_t oriel_process_lock;

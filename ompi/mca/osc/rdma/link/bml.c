@@ -2,6 +2,17 @@
 
 #include <stdlib.h>
 
+#include "opal/mca/common/oriel/host/mpi/startup.h"
+
+static bool has_btls;
+
+/* The host reports success, and leaves the BML empty, when no BTL starts. */
+void oriel_bml_init(bool progress_threads, bool mpi_threads)
+{
+    has_btls =
+        oriel_host_start_btls(progress_threads, mpi_threads) && mca_bml.bml_add_procs != NULL;
+}
+
 /* Shared-memory BTLs number their peers as they are added, so all of them go in at once. */
 static bool add_known_processes(void)
 {
@@ -23,7 +34,7 @@ bool oriel_bml_start(void)
 {
     static bool started;
     bool pml_uses_btls = ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] != NULL;
-    started = started || pml_uses_btls || add_known_processes();
+    started = started || pml_uses_btls || (has_btls && add_known_processes());
     return started;
 }
 

@@ -7,6 +7,9 @@
 #include "ompi/group/group.h"
 #include "ompi/mca/bml/base/base.h"
 
+/** Once, in MPI_Init, on every rank of the job; without the lock. */
+void oriel_bml_init(bool progress_threads, bool mpi_threads);
+
 /** Call it before any other use. False if the BTLs cannot be started. */
 bool oriel_bml_start(void);
 

@@ -11,6 +11,7 @@
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/bml.h"
+#include "opal/mca/common/oriel/host/receive.h"
 
 enum {
     TAG = MCA_BTL_TAG_OSC_RDMA,
@@ -50,34 +51,34 @@ static void hold(held_t *held)
     }
 }
 
-static void hold_segments(const mca_btl_base_descriptor_t *descriptor)
+static void hold_segments(const mca_btl_base_segment_t *segments, size_t count)
 {
     size_t bytes = 0;
-    for (size_t i = 0; i < descriptor->des_segment_count; i++) {
-        bytes += descriptor->des_segments[i].seg_len;
+    for (size_t i = 0; i < count; i++) {
+        bytes += segments[i].seg_len;
     }
     held_t *held = new_held(bytes);
-    for (size_t i = 0; i < descriptor->des_segment_count; i++) {
-        const mca_btl_base_segment_t *segment = &descriptor->des_segments[i];
+    for (size_t i = 0; i < count; i++) {
+        const mca_btl_base_segment_t *segment = &segments[i];
         memcpy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
         held->bytes += segment->seg_len;
     }
     hold(held);
 }
 
-static void on_receive(mca_btl_base_module_t *btl, mca_btl_base_tag_t tag,
-                       mca_btl_base_descriptor_t *descriptor, void *unused)
+static void receive(const mca_btl_base_segment_t *segments, size_t count)
 {
-    (void) btl, (void) tag, (void) unused;
-    if (descriptor->des_segment_count != 1 || !oriel_try_enter()) {
-        hold_segments(descriptor);
+    if (count != 1 || !oriel_try_enter()) {
+        hold_segments(segments, count);
         return;
     }
     if (deliver != NULL) {
-        deliver(descriptor->des_segments[0].seg_addr.pval, descriptor->des_segments[0].seg_len);
+        deliver(segments[0].seg_addr.pval, segments[0].seg_len);
     }
     oriel_leave();
 }
+
+ORIEL_RECEIVE_CALLBACK(on_receive, receive)
 
 bool oriel_wire_start(oriel_receiver_t *receiver)
 {
