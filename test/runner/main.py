@@ -1,8 +1,10 @@
 """Runs Oriel's tests: linters, unit tests under sanitizers, tool tests and MPI tests."""
 
 import argparse
+import os
 import shlex
 import signal
+import subprocess
 import sys
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -11,7 +13,7 @@ from contextlib import closing
 from build import build
 from catalog import all_tests
 from execute import Result, execute, interrupted
-from model import JOBS, Test
+from model import JOBS, ROOT, SKIP_STATUS, Test
 
 SHOWN_LINES = 60  # of a failed test's output, at each end
 
@@ -21,7 +23,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "names", nargs="*", metavar="NAME", help="run the tests whose names contain any NAME"
     )
-    parser.add_argument("--full", action="store_true", help="include the slow tests")
+    parser.add_argument(
+        "--full",
+        action="store_true",
+        help="include the slow tests; without a NAME, then repeat all in test/debian13",
+    )
     parser.add_argument("--list", action="store_true", help="only print the tests' names")
     parser.add_argument("--no-lint", action="store_true", help="leave out the linters")
     parser.add_argument("--verbose", action="store_true", help="show all output of every test")
@@ -76,6 +82,18 @@ def run(tests: list[Test]) -> Generator[tuple[Test, Result], None, None]:
             pool.shutdown(cancel_futures=True)
 
 
+def repeat_in_debian13(verbose: bool) -> str:
+    """The verdict of the whole set on the other host. Its linters would be of other versions."""
+    print("\nOn Debian 13:", flush=True)
+    command = [str(ROOT / "test/debian13"), "test/run", "--full", "--no-lint"]
+    with subprocess.Popen(command + ["--verbose"] * verbose) as process:
+        try:
+            status = process.wait()
+        finally:
+            process.terminate()
+    return {0: "passed", SKIP_STATUS: "skipped"}.get(status, "failed")
+
+
 def main() -> int:
     arguments = parse_arguments()
     tests = select(all_tests(not arguments.no_lint), arguments.names, arguments.full)
@@ -88,6 +106,8 @@ def main() -> int:
         for test, result in results:
             report(test, result, arguments.verbose)
             names[result.verdict].append(test.name)
+    if arguments.full and not arguments.names and "ORIEL_IN_DEBIAN13" not in os.environ:
+        names[repeat_in_debian13(arguments.verbose)].append("the set on Debian 13")
 
     print()
     for name in sorted(names["failed"]):
