@@ -2,6 +2,9 @@
 // buffer, is never confused with what was there before.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=2 routes=ofi
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 #include <malloc.h>
 #include <sys/mman.h>

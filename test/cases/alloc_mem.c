@@ -2,6 +2,8 @@
 // gives an error or memory that can be touched, never SIGBUS (also run it with a 64 MiB /dev/shm).
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { LIVE = 512, PAIRS = 200000, LARGE = 96 << 20 };

@@ -1,6 +1,9 @@
 // No update is lost when all ranks, owner included, add (singly and by array), swap or
 // compare-and-swap on one word; each integer operation gives the right result at each length.
 // run: ranks=4 routes=direct,mailbox,nocma,message,hosts
+// run: ranks=4 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { WORDS = 256, HOT = 100 };

@@ -1,6 +1,8 @@
 // Windows of each flavor work on one rank, on sibling communicators from one split that create
 // theirs at the same moment, and on a group that may mix same-host and other-host peers.
 // run: ranks=4 routes=direct,mailbox,nocma,message,hosts
+// run: ranks=4 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { CREATE, ALLOCATE, DYNAMIC, FLAVORS };

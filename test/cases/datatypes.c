@@ -2,6 +2,8 @@
 // the window are accepted, and a finished request means the origin buffer is done with.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { N = 4096 };

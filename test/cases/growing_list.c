@@ -2,6 +2,10 @@
 // is reachable as soon as its address is, with no other synchronization.
 // run: ranks=3 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { NODES = 50, ROUNDS = 3, SPACING = 8192 };

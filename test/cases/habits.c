@@ -2,6 +2,8 @@
 // shared-window memory, empty and repeated attaches, spanning regions, char sums, no detach.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { N = 1024, BYTES = 8 * N };

@@ -2,6 +2,8 @@
 // can fetch-and-add and flush within one epoch. Nothing hangs and no update is lost.
 // run: ranks=3 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 #include <pthread.h>
 

@@ -2,6 +2,8 @@
 // reachable when every other one is detached.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { REGIONS = 4000 };

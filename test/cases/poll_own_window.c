@@ -2,6 +2,8 @@
 // accumulates to it complete.
 // run: ranks=3 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { PAYLOAD = 20000 };

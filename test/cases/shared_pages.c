@@ -2,6 +2,8 @@
 // attached and detached in any order; each remaining region stays reachable in full.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 
 enum { PAGE = 512, WORDS = 12 * PAGE, REGIONS = 5 }; /* in words */

@@ -1,6 +1,8 @@
 // Creating, using and freeing a window over and over leaves no descriptors or memory behind.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/check.h"
 #include <dirent.h>
 

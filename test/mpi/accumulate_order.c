@@ -6,6 +6,9 @@
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum { WORDS = 20000, STEPS = 150, CHAIN = 3000 };

@@ -7,6 +7,9 @@
 // run: ranks=2,8 routes=nocma,message full
 // run: ranks=3 routes=hosts mca=osc_rdma_progress_thread=1
 // run: ranks=4 routes=message,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum {

@@ -6,6 +6,8 @@
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/trial.h"
 
 enum { BYTES = 2 << 20, SHAPES = 18, RANDOM_TRIALS = 120 };

@@ -4,6 +4,9 @@
 // run: ranks=8 routes=hosts
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/access.h"
 #include "support/window.h"
 

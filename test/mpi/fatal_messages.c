@@ -11,6 +11,7 @@
 // run: ranks=1 routes=direct args=overlap args=new aborts stderr=\[0x200000020, 0x200000060\)
 // run: ranks=1 routes=direct args=overlap args=old aborts stderr=\[0x200000000, 0x200000040\)
 // run: ranks=1 routes=direct args=too_early aborts stderr=epoch
+// run: ranks=2 routes=strict args=range args=near aborts stderr=0x200000000, 0x200000040
 #include "support/check.h"
 
 #include <sys/mman.h>

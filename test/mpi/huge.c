@@ -1,6 +1,7 @@
 // Sizes and displacements past 4 GiB. Needs about 9 GiB of memory.
 // run: ranks=2 routes=direct
 // run: ranks=2 routes=mailbox,nocma,message,hosts full
+// run: ranks=2 routes=strict full
 #include "support/window.h"
 
 enum { ORIGIN, TARGET, BLOCK = 1 << 16, BLOCKS = (1 << 13) + 3, WORDS = BLOCK * BLOCKS };

@@ -2,6 +2,8 @@
 // run: ranks=1,3 routes=direct,message
 // run: ranks=4 routes=hosts
 // run: ranks=2,8 routes=direct,mailbox,nocma,message full
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 static const struct {

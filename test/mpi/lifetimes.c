@@ -6,6 +6,10 @@
 // run: ranks=8 routes=hosts full
 // run: ranks=1 routes=direct
 // run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum { WINDOWS = 60 };

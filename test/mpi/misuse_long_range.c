@@ -2,6 +2,8 @@
 // and the operations that share its batches are not harmed.
 // run: ranks=2 routes=direct,message,hosts
 // run: ranks=3 routes=mailbox,nocma,hosts-ucx,hosts-links full
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=4 routes=strict,strict-tight,strict-mixed full
 #include "support/errors.h"
 
 /* The bystanders use the first two words. */

@@ -9,6 +9,9 @@
 // run: ranks=5 routes=hosts-ucx,hosts-links args=2
 // run: ranks=2,4 routes=direct,mailbox,nocma,message,hosts args=3 args=1000 full
 // run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/trial.h"
 
 enum {

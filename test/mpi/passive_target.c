@@ -4,6 +4,10 @@
 // run: ranks=8 routes=direct,mailbox full
 // run: ranks=2 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1
 // run: ranks=4 routes=message,hosts,hosts-ucx,hosts-links mca=osc_rdma_progress_thread=1 full
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/route.h"
 #include "support/window.h"
 

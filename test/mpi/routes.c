@@ -1,5 +1,6 @@
 // Each kind of memory takes the route meant for it, and a datatype crosses the message link once.
 // run: ranks=2 routes=direct,mailbox,nocma,message,hosts
+// run: ranks=2 routes=strict,strict-tight
 #include "support/route.h"
 #include "support/trial.h"
 
@@ -8,7 +9,7 @@ enum { BYTES = 4096 };
 static int64_t indirect_transfers(void)
 {
     return total(counter_read(MAILBOX_BATCHES) + counter_read(CLAIM_BACKS)
-                 + counter_read(MESSAGES_SENT));
+                 + counter_read(MESSAGES_SENT) + counter_read(NIC_OPERATIONS));
 }
 
 static bool goes_direct(const struct window *window)
@@ -68,7 +69,7 @@ int main(int argc, char **argv)
         if (flavor == DYNAMIC) {
             heap_memory(window);
         }
-        if (flavor == DYNAMIC && !route_is_node()) {
+        if (flavor == DYNAMIC && !route_is_node() && !route_is_nic()) {
             datatype_reuse(&window);
         }
         window_close(&window);

@@ -5,6 +5,8 @@
 // run: ranks=1,2,8 routes=direct,mailbox,nocma,message full
 // run: ranks=8 routes=hosts full
 // run: ranks=1,8 routes=direct
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/errors.h"
 
 struct segment {

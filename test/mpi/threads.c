@@ -5,6 +5,9 @@
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
 // run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 #include <pthread.h>

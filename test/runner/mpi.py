@@ -73,7 +73,9 @@ def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
         command += ["-x", f"{name}={value}"]
     for name, value in mca.items():
         command += ["--mca", name, value]
-    return [HOSTS, *command, "-H", deal(ranks)] if route.across_hosts else command
+    if route.across_hosts:
+        command = [HOSTS, *command, "-H", deal(ranks)]
+    return ["env", "HOSTS_SHARE_PIDS=1", *command] if route.share_pids else command
 
 
 def tests_of(source: Path) -> Iterator[Test]:

@@ -13,6 +13,7 @@ HOSTS = str(ROOT / "test/hosts")
 class Route:
     mca: dict[str, str]
     across_hosts: bool = False
+    share_pids: bool = False  # btl strict reaches only processes that it can see
     environment: dict[str, str] = field(default_factory=dict)
 
 
@@ -20,6 +21,18 @@ NO_POOL = {"mpool_oriel_enable": "0"}
 TCP = {"btl": "self,vader,tcp"}
 # Open MPI uses UCX only on the networks that it lists, unless told otherwise.
 UCX = {"pml": "ucx", "opal_common_ucx_tls": "any", "opal_common_ucx_devices": "any"}
+STRICT = {"btl": "self,vader,strict", "osc_rdma_link": "nic"}
+TIGHT = {
+    "btl_strict_spare_registrations": "8",
+    "btl_strict_put_limit": "3000",
+    "btl_strict_get_limit": "4096",
+    "btl_strict_get_alignment": "32",
+    "btl_strict_early_completion": "2",
+    "btl_strict_flush_callbacks": "0",
+    "btl_strict_local_registration_threshold": "64",
+}
+MIXED = Route({"btl": "self,vader,tcp,strict"}, across_hosts=True, share_pids=True)
+OFI = {"btl": "self,vader,tcp,ofi", "opal_common_ofi_provider_include": "sockets"}
 
 ROUTES = {
     "direct": Route({}),
@@ -29,6 +42,12 @@ ROUTES = {
     "hosts": Route(TCP, across_hosts=True),
     "hosts-ucx": Route(TCP | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
     "hosts-links": Route(TCP | {"btl_tcp_links": "3"}, across_hosts=True),
+    "strict": Route(STRICT),
+    "strict-tight": Route(STRICT | TIGHT),
+    "strict-mixed": MIXED,
+    # For tests that keep the nic link from some rank: the shim then expects messages.
+    "strict-fallback": MIXED,
+    "ofi": Route(OFI, across_hosts=True, environment={"FI_SOCKETS_PE_WAITTIME": "0"}),
 }
 
 

@@ -14,8 +14,8 @@ void errors_catch(MPI_Win win);
 void errors_allow(int class);
 void check_error(int error, const char *call, const char *file, int line);
 
-/* Collective: runs the access in an epoch of its own. The node link must refuse it at once; over
- * messages the error may come as late as the end of the epoch. */
+/* Collective: runs the access in an epoch of its own. The node and nic links must refuse it at
+ * once; over messages the error may come as late as the end of the epoch. */
 void expect_range_error(const struct window *window, enum epoch epoch, const struct access *access,
                         bool by_request);
 

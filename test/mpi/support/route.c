@@ -11,9 +11,12 @@ enum route route(void)
         const char *name;
         enum route route;
     } known[] = {
-        {"direct", ROUTE_DIRECT},     {"mailbox", ROUTE_MAILBOX}, {"nocma", ROUTE_NOCMA},
-        {"message", ROUTE_MESSAGE},   {"hosts", ROUTE_HOSTS},     {"hosts-ucx", ROUTE_HOSTS},
-        {"hosts-links", ROUTE_HOSTS},
+        {"direct", ROUTE_DIRECT},         {"mailbox", ROUTE_MAILBOX},
+        {"nocma", ROUTE_NOCMA},           {"message", ROUTE_MESSAGE},
+        {"hosts", ROUTE_HOSTS},           {"hosts-ucx", ROUTE_HOSTS},
+        {"hosts-links", ROUTE_HOSTS},     {"strict", ROUTE_STRICT},
+        {"strict-tight", ROUTE_STRICT},   {"strict-mixed", ROUTE_STRICT_MIXED},
+        {"strict-fallback", ROUTE_HOSTS}, {"ofi", ROUTE_OFI},
     };
     const char *name = getenv("ORIEL_TEST_ROUTE");
     if (!WITH_ORIEL || !name) {
@@ -32,20 +35,47 @@ bool route_is_node(void)
     return route() == ROUTE_DIRECT || route() == ROUTE_MAILBOX || route() == ROUTE_NOCMA;
 }
 
+bool route_is_nic(void)
+{
+    return route() == ROUTE_STRICT || route() == ROUTE_STRICT_MIXED || route() == ROUTE_OFI;
+}
+
+static int counters_on_route(void)
+{
+    if (!route_is_nic()) {
+        return RCACHE_HITS;
+    }
+    return route() == ROUTE_OFI ? STRICT_OPERATIONS : COUNTERS;
+}
+
 void counters_open(void)
 {
-    static const char *const names[COUNTERS] = {"osc_rdma_mailbox_batches", "osc_rdma_claim_backs",
-                                                "osc_rdma_messages_sent",
-                                                "osc_rdma_datatypes_sent"};
+    static const char *const names[COUNTERS] = {
+        "osc_rdma_mailbox_batches",
+        "osc_rdma_claim_backs",
+        "osc_rdma_messages_sent",
+        "osc_rdma_datatypes_sent",
+        "osc_rdma_nic_operations",
+        "osc_rdma_bounced_bytes",
+        "rcache_oriel_hits",
+        "rcache_oriel_misses",
+        "btl_strict_operations",
+        "btl_strict_atomics",
+        "btl_strict_bytes_read",
+        "btl_strict_registrations",
+        "btl_strict_registrations_live",
+    };
     /* Open MPI 4.1 applies this thread level to the whole library, so keep the present one. */
     int level;
     MPI_Query_thread(&level);
     EXPECT(MPI_T_init_thread(level, &level), MPI_SUCCESS);
     EXPECT(MPI_T_pvar_session_create(&session), MPI_SUCCESS);
-    for (int i = 0; i < COUNTERS; i++) {
+    for (int i = 0; i < counters_on_route(); i++) {
         int index;
         int count;
-        if (MPI_T_pvar_get_index(names[i], MPI_T_PVAR_CLASS_COUNTER, &index) != MPI_SUCCESS) {
+        int class =
+            i == STRICT_REGISTRATIONS_LIVE ? MPI_T_PVAR_CLASS_LEVEL : MPI_T_PVAR_CLASS_COUNTER;
+        if (MPI_T_pvar_get_index(names[i], class, &index) != MPI_SUCCESS) {
             fail("there is no counter named %s", names[i]);
         }
         EXPECT(MPI_T_pvar_handle_alloc(session, index, NULL, &handles[i], &count), MPI_SUCCESS);
@@ -58,13 +88,14 @@ void counters_open(void)
 long counter_read(enum counter counter)
 {
     unsigned long value;
+    AT_MOST(counter, counters_on_route() - 1);
     EXPECT(MPI_T_pvar_read(session, handles[counter], &value), MPI_SUCCESS);
     return (long) value;
 }
 
 void counters_close(void)
 {
-    for (int i = 0; i < COUNTERS; i++) {
+    for (int i = 0; i < counters_on_route(); i++) {
         MPI_T_pvar_handle_free(session, &handles[i]);
     }
     MPI_T_pvar_session_free(&session);

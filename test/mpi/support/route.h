@@ -12,12 +12,42 @@
 #endif
 
 /* Without ORIEL_TEST_ROUTE the route is unknown, and nothing is expected of it. */
-enum route { ROUTE_UNKNOWN, ROUTE_DIRECT, ROUTE_MAILBOX, ROUTE_NOCMA, ROUTE_MESSAGE, ROUTE_HOSTS };
-enum counter { MAILBOX_BATCHES, CLAIM_BACKS, MESSAGES_SENT, DATATYPES_SENT, COUNTERS };
+enum route {
+    ROUTE_UNKNOWN,
+    ROUTE_DIRECT,
+    ROUTE_MAILBOX,
+    ROUTE_NOCMA,
+    ROUTE_MESSAGE,
+    ROUTE_HOSTS,
+    ROUTE_STRICT,
+    ROUTE_STRICT_MIXED,
+    ROUTE_OFI,
+};
+
+enum counter {
+    MAILBOX_BATCHES,
+    CLAIM_BACKS,
+    MESSAGES_SENT,
+    DATATYPES_SENT,
+    NIC_OPERATIONS,
+    BOUNCED_BYTES,
+    /* Only where route_is_nic(). */
+    RCACHE_HITS,
+    RCACHE_MISSES,
+    /* Only on ROUTE_STRICT and ROUTE_STRICT_MIXED. */
+    STRICT_OPERATIONS,
+    STRICT_ATOMICS,
+    STRICT_BYTES_READ,
+    STRICT_REGISTRATIONS,
+    STRICT_REGISTRATIONS_LIVE,
+    COUNTERS
+};
 
 enum route route(void);
 /* Whether every peer is reached by the node link. */
 bool route_is_node(void);
+/* Whether every peer that the node link does not reach is reached by the nic link. */
+bool route_is_nic(void);
 
 /* The shim opens and closes them, when the route is known. They count from the opening. */
 void counters_open(void);

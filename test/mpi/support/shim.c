@@ -78,8 +78,9 @@ static void expect_route_used(void)
     int64_t batches = total(counter_read(MAILBOX_BATCHES));
     int64_t claim_backs = total(counter_read(CLAIM_BACKS));
     int64_t messages = total(counter_read(MESSAGES_SENT));
+    int64_t nic_operations = total(counter_read(NIC_OPERATIONS));
 
-    if (route_is_node()) {
+    if (route_is_node() || route_is_nic()) {
         EXPECT(messages, 0);
     }
     if (route() == ROUTE_MAILBOX && reached_peer) {
@@ -91,7 +92,19 @@ static void expect_route_used(void)
     }
     if (route() == ROUTE_MESSAGE) {
         EXPECT(batches + claim_backs, 0);
+        EXPECT(nic_operations, 0);
         AT_LEAST(messages, reached_peer);
+    }
+    if (route() == ROUTE_STRICT) {
+        EXPECT(batches + claim_backs, 0);
+        AT_LEAST(nic_operations, reached_peer);
+    }
+    if (route() == ROUTE_STRICT_MIXED || route() == ROUTE_OFI) {
+        AT_LEAST(nic_operations, 1);
+    }
+    if (route() == ROUTE_OFI) {
+        AT_LEAST(total(counter_read(RCACHE_HITS)), 1);
+        AT_LEAST(total(counter_read(RCACHE_MISSES)), 1);
     }
     if (route() == ROUTE_HOSTS) {
         AT_LEAST(messages, reached_other_host);
