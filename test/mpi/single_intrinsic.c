@@ -1,0 +1,104 @@
+// With acc_single_intrinsic an element takes one atomic of the device's, from every rank alike:
+// btl strict's atomics lose the updates of a processor.
+// run: ranks=3 routes=strict,strict-tight,strict-mixed args=info
+// run: ranks=3 routes=strict-mixed args=parameter mca=osc_rdma_acc_single_intrinsic=1
+// run: ranks=6 routes=strict,strict-tight,strict-mixed args=info full
+#include "support/route.h"
+#include "support/window.h"
+
+enum { ROUNDS = 100 };
+
+/* The two narrow elements share a word. */
+struct cells {
+    int64_t wide, swapped, highest;
+    double real;
+    int32_t narrow;
+    float narrow_real;
+};
+
+#define CELL(window, target, name) \
+    ((window)->base[target] + (MPI_Aint) offsetof(struct cells, name))
+
+static void one_of_each(const struct window *window, int target)
+{
+    const struct cells operands = {.wide = 1, .swapped = 2, .narrow = 3};
+    struct cells old;
+    MPI_Win win = window->win;
+    MPI_Fetch_and_op(&operands.wide, &old.wide, WORD, target, CELL(window, target, wide), MPI_SUM,
+                     win);
+    MPI_Fetch_and_op(NULL, &old.real, MPI_DOUBLE, target, CELL(window, target, real), MPI_NO_OP,
+                     win);
+    MPI_Compare_and_swap(&operands.swapped, &operands.highest, &old.swapped, WORD, target,
+                         CELL(window, target, swapped), win);
+    MPI_Accumulate(&operands.narrow, 1, MPI_INT32_T, target, CELL(window, target, narrow), 1,
+                   MPI_INT32_T, MPI_SUM, win);
+    MPI_Win_flush(target, win);
+}
+
+static void one_atomic_each(const struct window *window)
+{
+    epoch_open(window, LOCK_ALL);
+    for (int target = 0; target < ranks; target++) {
+        one_of_each(window, target);
+        long operations = counter_read(STRICT_OPERATIONS);
+        long atomics = counter_read(STRICT_ATOMICS);
+        one_of_each(window, target);
+        EXPECT(counter_read(STRICT_OPERATIONS) - operations, 4);
+        EXPECT(counter_read(STRICT_ATOMICS) - atomics, 4);
+    }
+    epoch_close(window, LOCK_ALL);
+    const struct cells expected = {.wide = 2L * ranks, .swapped = 2, .narrow = 6 * ranks};
+    EXPECT_BYTES(window->memory, &expected, sizeof expected);
+}
+
+static void accumulate(const struct window *window, const void *operand, MPI_Datatype type,
+                       MPI_Aint place, MPI_Op op)
+{
+    MPI_Accumulate(operand, 1, type, 0, place, 1, type, op, window->win);
+}
+
+static void no_lost_update(const struct window *window)
+{
+    int64_t tickets = 0;
+    memset(window->memory, 0, window->bytes);
+    epoch_open(window, LOCK_ALL);
+    for (int round = 0; round < ROUNDS; round++) {
+        const struct cells step = {
+            .highest = round * ranks + rank, .real = 0.5, .narrow = -1, .narrow_real = 2};
+        tickets += fetch_word(window, MPI_SUM, 1, 0, 0);
+        accumulate(window, &step.highest, WORD, CELL(window, 0, highest), MPI_MAX);
+        accumulate(window, &step.real, MPI_DOUBLE, CELL(window, 0, real), MPI_SUM);
+        accumulate(window, &step.narrow, MPI_INT32_T, CELL(window, 0, narrow), MPI_SUM);
+        accumulate(window, &step.narrow_real, MPI_FLOAT, CELL(window, 0, narrow_real), MPI_SUM);
+        MPI_Win_flush(0, window->win);
+    }
+    epoch_close(window, LOCK_ALL);
+    int all = ROUNDS * ranks;
+    const struct cells expected = {.wide = all,
+                                   .highest = all - 1,
+                                   .real = 0.5 * all,
+                                   .narrow = -all,
+                                   .narrow_real = 2 * (float) all};
+    EXPECT(total(tickets), all * (all - 1) / 2);
+    if (rank == 0) {
+        EXPECT_BYTES(window->memory, &expected, sizeof expected);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    MPI_Info info;
+    start(argc, argv, MPI_THREAD_SINGLE);
+    MPI_Info_create(&info);
+    if (part("info") || !part("parameter")) {
+        MPI_Info_set(info, "acc_single_intrinsic", "true");
+    }
+    for (enum flavor flavor = 0; flavor < SHARED; flavor++) {
+        struct window window = window_open_with(flavor, sizeof(struct cells), info);
+        one_atomic_each(&window);
+        no_lost_update(&window);
+        window_close(&window);
+    }
+    MPI_Info_free(&info);
+    return finish();
+}
