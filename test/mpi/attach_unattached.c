@@ -1,7 +1,11 @@
 // With osc_rdma_allow_unattached, memory that is not attached, or only partly, is served too.
 // run: ranks=1,3 routes=direct,mailbox,nocma,message mca=osc_rdma_allow_unattached=1
 // run: ranks=4 routes=hosts mca=osc_rdma_allow_unattached=1
+// run: ranks=2 routes=strict-fallback mca=osc_rdma_allow_unattached=1 mca=osc_rdma_link=nic
+#include "support/errors.h"
 #include "support/trial.h"
+
+#include <sys/mman.h>
 
 enum { BYTES = 256 << 10 };
 
@@ -28,6 +32,31 @@ static void exercise(struct window window, unsigned char *memory)
     free(window.base);
 }
 
+/* Whoever carries the access out, the owner must survive it. */
+static void protected_memory(const struct window *window, int protection)
+{
+    int64_t operand = 1;
+    int64_t result = -1;
+    void *page = mmap(NULL, sizeof result, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    MPI_Aint theirs = address_on(next, page);
+    for (enum kind kind = 0; kind < KINDS; kind++) {
+        struct access access = word_access(kind, &operand, &result, 1, next, theirs);
+        bool allowed = kind == GET && protection == PROT_READ;
+        describe("protection %d, kind %d", protection, kind);
+        epoch_open(window, LOCK_ALL);
+        errors_allow(allowed ? MPI_SUCCESS : MPI_ERR_RMA_RANGE);
+        int error = issue(&access, window->win, NULL);
+        int late_error = MPI_Win_flush(next, window->win);
+        if (allowed) {
+            EXPECT(result, 0);
+        } else {
+            check_error(error != MPI_SUCCESS ? error : late_error, "the error", __FILE__, __LINE__);
+        }
+        epoch_close(window, LOCK_ALL);
+    }
+    munmap(page, sizeof result);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -45,6 +74,11 @@ int main(int argc, char **argv)
         if (part("no_longer")) {
             exercise(window, kinds[k]);
         }
+    }
+    if (part("protected")) {
+        errors_catch(window.win);
+        protected_memory(&window, PROT_NONE);
+        protected_memory(&window, PROT_READ);
     }
     window_close(&window);
     free(kinds[0]);

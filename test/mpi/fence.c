@@ -5,6 +5,10 @@
 // run: ranks=8 routes=hosts
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum { ROUNDS = 40, WORDS = 9000 };
@@ -69,6 +73,26 @@ static void read_only_epochs(const struct window *window)
     }
 }
 
+/* Rank 0 gets into its own window; the fence must deliver that before anyone may read it there. */
+static void get_into_own_window(const struct window *window)
+{
+    enum { HALF = WORDS / 2 };
+    for (int round = 1; round <= 5 * ROUNDS; round++) {
+        int count = round % 2 ? 1 : 2000;
+        int64_t seen = -1;
+        window->words[count - 1] = round;
+        MPI_Win_fence(0, window->win);
+        if (window->rank == 0) {
+            MPI_Get(window->words + HALF, count, WORD, window->next, window->base[window->next],
+                    count, WORD, window->win);
+        }
+        MPI_Win_fence(0, window->win);
+        MPI_Get(&seen, 1, WORD, 0, word_at(window, 0, HALF + count - 1), 1, WORD, window->win);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, window->win);
+        EXPECT(seen, round);
+    }
+}
+
 /* A fence with no operation after it opens no epoch, so any other kind may follow. */
 static void other_epochs_after(const struct window *window)
 {
@@ -96,6 +120,9 @@ int main(int argc, char **argv)
         }
         if (part("read_only")) {
             read_only_epochs(&window);
+        }
+        if (part("own_window")) {
+            get_into_own_window(&window);
         }
         if (part("others")) {
             other_epochs_after(&window);

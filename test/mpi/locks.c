@@ -6,6 +6,11 @@
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
 // run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=2 routes=ofi args=sharing
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum { ROUNDS = 60, WORDS = 5000, LAST = WORDS - 1 };
@@ -73,6 +78,28 @@ static void without_flush(const struct window *window)
         MPI_Win_unlock(target, window->win);
         EXPECT_BYTES(values, values + 1, LAST * sizeof *values);
     }
+}
+
+/* The request must not complete while its data still waits for the lock in the user's buffer. */
+static void reuse_behind_lock(const struct window *window)
+{
+    enum { BYTES = 20 << 10, BEYOND = BYTES / sizeof(int64_t) };
+    static unsigned char buffer[BYTES];
+    int64_t word = 0;
+    MPI_Request request;
+    memset(buffer, 1, BYTES);
+    MPI_Win_lock(MPI_LOCK_SHARED, window->next, 0, window->win);
+    put_word(window, &word, window->next, BEYOND);
+    MPI_Win_flush_local(window->next, window->win);
+    MPI_Get(&word, 1, WORD, window->next, word_at(window, window->next, BEYOND + 1), 1, WORD,
+            window->win);
+    MPI_Rput(buffer, BYTES, MPI_BYTE, window->next, window->base[window->next], BYTES, MPI_BYTE,
+             window->win, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    memset(buffer, 2, BYTES);
+    MPI_Win_unlock(window->next, window->win);
+    window_settle(window);
+    EXPECT_FILLED(window->memory, 1, BYTES);
 }
 
 /* Nobody lets go before everybody holds the lock. */
@@ -168,11 +195,9 @@ int main(int argc, char **argv)
         void (*run)(const struct window *window);
         int least_ranks;
     } parts[] = {
-        {"exclusion", exclusion, 1},
-        {"without_flush", without_flush, 1},
-        {"sharing", sharing, 1},
-        {"pollers", writer_among_pollers, 1},
-        {"passing", reader_passes_writer, 3},
+        {"exclusion", exclusion, 1},          {"without_flush", without_flush, 1},
+        {"reuse", reuse_behind_lock, 1},      {"sharing", sharing, 1},
+        {"pollers", writer_among_pollers, 1}, {"passing", reader_passes_writer, 3},
         {"unchecked", unchecked, 1},
     };
     start(argc, argv, MPI_THREAD_SINGLE);

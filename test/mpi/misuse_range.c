@@ -5,7 +5,11 @@
 // run: ranks=1,2,8 routes=direct,mailbox,nocma,message full
 // run: ranks=8 routes=hosts full
 // run: ranks=1 routes=direct
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/errors.h"
+#include "support/route.h"
 
 enum { WORDS = 64, BYTES = 8 * WORDS };
 
@@ -69,6 +73,25 @@ static void partly_outside(const struct window *window)
     }
 }
 
+/* Only the target can refuse this. The wait always says so, and a flush if it comes first. */
+static void late_request_error(bool flush_first)
+{
+    MPI_Request request;
+    struct window window = window_open(DYNAMIC, BYTES);
+    errors_catch(window.win);
+    epoch_open(&window, LOCK_ALL);
+    MPI_Rget(result, 1, WORD, next, end_of(&window), 1, WORD, window.win, &request);
+    if (flush_first) {
+        EXPECT_ERROR(MPI_Win_flush(next, window.win), MPI_ERR_RMA_RANGE);
+        EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_RMA_RANGE);
+    } else {
+        EXPECT_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_RMA_RANGE);
+        EXPECT(MPI_Win_flush(next, window.win), MPI_SUCCESS);
+    }
+    epoch_close(&window, LOCK_ALL);
+    window_close(&window);
+}
+
 /* Multiplied by the unit, this displacement wraps around to 0. */
 static void overflowing_displacement(void)
 {
@@ -124,6 +147,10 @@ int main(int argc, char **argv)
     }
     if (part("hole")) {
         hole();
+    }
+    if (part("late") && route() == ROUTE_MESSAGE && ranks > 1) {
+        late_request_error(true);
+        late_request_error(false);
     }
     return finish();
 }

@@ -6,6 +6,9 @@
 // run: ranks=1,2,8 routes=nocma,message full
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
+// run: ranks=2 routes=strict,strict-tight
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/trial.h"
 
 enum { BYTES = 3 << 20, REQUESTS = 600 };
@@ -87,6 +90,21 @@ static void fetch_without_origin(const struct window *window)
     EXPECT(fetched[2], 10 + next);
 }
 
+/* MPI asks for disjoint buffers, but programs do this, and other libraries let them. */
+static void fetch_into_operand(const struct window *window)
+{
+    window->words[0] = 10;
+    for (int round = 0; round < 2; round++) {
+        int64_t word = 1;
+        int target = round == 0 ? rank : next;
+        epoch_open(window, FENCE);
+        MPI_Fetch_and_op(&word, &word, WORD, target, window->base[target], MPI_SUM, window->win);
+        epoch_close(window, FENCE);
+        EXPECT(word, 10 + round);
+        EXPECT(window->words[0], 11 + round);
+    }
+}
+
 /* Requests finish by testing alone, and may outlive their epoch. */
 static void many_requests(const struct window *window, bool after_epoch)
 {
@@ -148,6 +166,9 @@ int main(int argc, char **argv)
     }
     if (part("no_op")) {
         fetch_without_origin(&window);
+    }
+    if (part("own_operand")) {
+        fetch_into_operand(&window);
     }
     if (part("requests")) {
         many_requests(&window, false);

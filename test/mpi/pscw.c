@@ -7,6 +7,10 @@
 // run: ranks=2,3 routes=hosts full
 // run: ranks=4 routes=hosts-ucx,hosts-links
 // run: ranks=3 routes=message,hosts,hosts-ucx mca=osc_rdma_progress_thread=1 full
+// run: ranks=3 routes=strict,strict-tight
+// run: ranks=3 routes=strict-mixed
+// run: ranks=3 routes=ofi full
+// run: ranks=5 routes=strict,strict-tight,strict-mixed full
 #include "support/window.h"
 
 enum { ROUNDS = 60 };
@@ -125,6 +129,26 @@ static void early_posts(const struct window *window)
     }
 }
 
+/* A load is no call that could wait, so MPI_Win_start itself must wait for the post. */
+static void load_after_start(const struct window *window, int round)
+{
+    MPI_Group origin = window_group(window, 1, &window->prev);
+    MPI_Group target = window_group(window, 1, &window->next);
+    MPI_Aint bytes;
+    int unit;
+    unsigned char *theirs;
+    MPI_Win_shared_query(window->win, window->next, &bytes, &unit, &theirs);
+    lag(window, round);
+    window->memory[0] = 40 + round;
+    MPI_Win_post(origin, 0, window->win);
+    MPI_Win_start(target, 0, window->win);
+    EXPECT(theirs[window->base[window->next]], 40 + round);
+    MPI_Win_complete(window->win);
+    MPI_Win_wait(window->win);
+    MPI_Group_free(&origin);
+    MPI_Group_free(&target);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -139,6 +163,9 @@ int main(int argc, char **argv)
         }
         for (int round = 0; round < 5 && part("early_posts"); round++) {
             early_posts(&window);
+        }
+        for (int round = 0; round < 20 && flavor == SHARED && part("load"); round++) {
+            load_after_start(&window, round);
         }
         window_close(&window);
     }
