@@ -67,7 +67,9 @@ def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
     route = ROUTES[route_name]
     crowded = ranks * JOBS > len(os.sched_getaffinity(0))
     mca = {"mpi_yield_when_idle": str(int(crowded))} | route.mca | header.mca
-    command = [str(BUILD / "bin/orielrun"), "--oversubscribe", "--bind-to", "none"]
+    command = [str(BUILD / "bin/orielrun"), "--bind-to", "none"]
+    # The host list gives its own slots, and mpirun may ignore that list when it can oversubscribe.
+    command += [] if route.across_hosts else ["--oversubscribe"]
     command += ["-n", str(ranks), "-x", f"ORIEL_TEST_ROUTE={route_name}"]
     for name, value in route.environment.items():
         command += ["-x", f"{name}={value}"]
