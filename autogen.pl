@@ -14,6 +14,7 @@ my %folders = (
     mpool_sources    => 'opal/mca/mpool/oriel',
     osc_rdma_sources => 'ompi/mca/osc/rdma',
     rcache_sources   => 'opal/mca/rcache/oriel',
+    ucp_driver_sources => 'opal/mca/btl/ucp/driver',
 );
 
 sub files_under {

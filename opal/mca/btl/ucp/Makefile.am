@@ -1,0 +1,21 @@
+if HAVE_UCX
+component_PROGRAMS += lib/oriel/mca_btl_ucp.so lib/oriel/liboriel_ucp.so
+endif
+
+lib_oriel_mca_btl_ucp_so_SOURCES = %D%/component.c %D%/choice.c
+lib_oriel_mca_btl_ucp_so_SHORTNAME = ucp
+lib_oriel_mca_btl_ucp_so_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+lib_oriel_mca_btl_ucp_so_LDADD = $(common_library) $(HOST_LIBS) -ldl
+
+# The driver: only this links to UCX.
+lib_oriel_liboriel_ucp_so_SOURCES = $(ucp_driver_sources) %D%/choice.c %D%/key_cache.c
+lib_oriel_liboriel_ucp_so_SHORTNAME = driver
+lib_oriel_liboriel_ucp_so_CFLAGS = $(AM_CFLAGS) $(UCX_CPPFLAGS) -fvisibility=hidden -fno-plt
+lib_oriel_liboriel_ucp_so_LDADD = $(common_library) $(UCX_LIBS) $(HOST_LIBS)
+
+$(lib_oriel_mca_btl_ucp_so_OBJECTS) $(lib_oriel_liboriel_ucp_so_OBJECTS): $(flag_inputs) \
+    $(srcdir)/%D%/Makefile.am
+
+# The unit tests test/unit/ucp_NAME.c get NAME.c, which needs neither Open MPI nor UCX.
+test/asan/ucp_%: $(srcdir)/test/unit/ucp_%.c $(srcdir)/%D%/%.c $(srcdir)/%D%/%.h $(asan_objects)
+	$(AM_V_CCLD)$(unit_compile) $(asan_flags) -o $@ $(filter-out %.h,$^) -lm

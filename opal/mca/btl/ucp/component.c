@@ -1,0 +1,133 @@
+/* btl ucp: a one-sided BTL over UCX's UCP interface. Here are its parameters and its selection. */
+#include "opal_config.h"
+
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/btl/ucp/choice.h"
+#include "opal/mca/btl/ucp/driver.h"
+#include "opal/mca/common/oriel/host/version.h"
+#include "opal/util/output.h"
+
+#include <dlfcn.h>
+#include <stdlib.h>
+
+__attribute__((visibility("default"))) extern mca_btl_base_component_t mca_btl_ucp_component;
+
+static oriel_ucp_settings_t settings;
+
+/* The host starts BTLs in the order of this list, and only the last sees all its rivals. Its walk
+ * of the list survives the move, and registers this component once more. */
+static void move_behind_others(void)
+{
+    opal_list_t *components = &opal_btl_base_framework.framework_components;
+    mca_base_component_list_item_t *item = NULL;
+    OPAL_LIST_FOREACH(item, components, mca_base_component_list_item_t)
+    {
+        if (item->cli_component == &mca_btl_ucp_component.btl_version) {
+            opal_list_remove_item(components, &item->super);
+            opal_list_append(components, &item->super);
+            return;
+        }
+    }
+}
+
+static void register_number(const char *name, unsigned *storage, unsigned initial, const char *help)
+{
+    *storage = initial;
+    (void) mca_base_component_var_register(&mca_btl_ucp_component.btl_version, name, help,
+                                           MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0,
+                                           OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY, storage);
+}
+
+static int component_register(void)
+{
+    if (!oriel_host_matches("btl ucp")) {
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
+    register_number("key_size", &settings.key_size, 120,
+                    "Bytes for UCX's packed key in each registration handle, at most 248. It must "
+                    "be the same on all ranks");
+    register_number("max_keys", &settings.max_keys, 4096,
+                    "Unpacked keys of other ranks' memory that each process keeps, at least 1");
+    move_behind_others();
+    return OPAL_SUCCESS;
+}
+
+static const char *rival(void)
+{
+    const uint32_t one_sided = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_GET | MCA_BTL_FLAGS_ATOMIC_FOPS;
+    mca_btl_base_selected_module_t *item = NULL;
+    OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
+    {
+        oriel_ucp_other_t other = {item->btl_component->btl_version.mca_component_name,
+                                   (item->btl_module->btl_flags & one_sided) == one_sided};
+        if (oriel_ucp_is_rival(other)) {
+            return other.name;
+        }
+    }
+    return NULL;
+}
+
+/* What can be told without UCX. */
+static bool may_be_wanted(void)
+{
+    int stream = opal_btl_base_framework.framework_output;
+    const char *other = rival();
+    if (other != NULL) {
+        opal_output_verbose(10, stream, "btl ucp: stays down: btl %s does RDMA", other);
+        return false;
+    }
+    if (!oriel_ucp_has_device("/sys/class/infiniband")) {
+        opal_output_verbose(10, stream, "btl ucp: stays down: the kernel has no RDMA device");
+        return false;
+    }
+    return true;
+}
+
+/* Never unloaded: UCX leaves hooks and signal handlers behind. */
+static const oriel_ucp_driver_t *load_driver(void)
+{
+    void *library = dlopen(ORIEL_UCP_DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
+    const oriel_ucp_driver_t *driver =
+        library != NULL ? dlsym(library, ORIEL_UCP_DRIVER_SYMBOL) : NULL;
+    if (driver == NULL) {
+        opal_output(settings.is_forced ? 0 : opal_btl_base_framework.framework_output,
+                    "Oriel: btl ucp cannot load UCX: %s", dlerror());
+    }
+    return driver;
+}
+
+static mca_btl_base_module_t **component_init(int *count, bool progress_threads, bool mpi_threads)
+{
+    (void) progress_threads, (void) mpi_threads;
+    *count = 0;
+    settings.is_forced = oriel_ucp_is_named(opal_btl_base_framework.framework_selection);
+    if (!settings.is_forced && !may_be_wanted()) {
+        return NULL;
+    }
+    if (settings.key_size > ORIEL_UCP_MAX_KEY_SIZE || settings.max_keys == 0) {
+        opal_output(0,
+                    "Oriel: btl ucp stays down: btl_ucp_key_size must be at most %d, and "
+                    "btl_ucp_max_keys at least 1",
+                    ORIEL_UCP_MAX_KEY_SIZE);
+        return NULL;
+    }
+    const oriel_ucp_driver_t *driver = load_driver();
+    mca_btl_base_module_t **modules = malloc(sizeof(mca_btl_base_module_t *));
+    if (driver == NULL || modules == NULL
+        || (modules[0] = driver->start(&mca_btl_ucp_component, &settings)) == NULL) {
+        free(modules);
+        return NULL;
+    }
+    *count = 1;
+    return modules;
+}
+
+/* The driver sets btl_progress when there is first a need for it. */
+mca_btl_base_component_t mca_btl_ucp_component = {
+    .btl_version =
+        {
+            MCA_BTL_DEFAULT_VERSION("ucp"),
+            .mca_register_component_params = component_register,
+        },
+    .btl_init = component_init,
+};

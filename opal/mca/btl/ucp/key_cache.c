@@ -1,0 +1,99 @@
+#include "opal/mca/btl/ucp/key_cache.h"
+
+#include <stdlib.h>
+
+static oriel_ucp_key_t **bucket_of(const oriel_ucp_key_cache_t *cache, const void *peer,
+                                   uint64_t serial)
+{
+    const uint64_t golden = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t hash = ((uintptr_t) peer * golden + serial) * golden;
+    return &cache->buckets[(hash >> 32) * cache->capacity >> 32];
+}
+
+static oriel_ucp_key_t *oldest_idle(const oriel_ucp_key_cache_t *cache)
+{
+    return ORIEL_LIST_OWNER(cache->idle.last, oriel_ucp_key_t, idle);
+}
+
+static oriel_ucp_key_t *evict(oriel_ucp_key_cache_t *cache)
+{
+    oriel_ucp_key_t *key = oldest_idle(cache);
+    oriel_ucp_key_t **link = bucket_of(cache, key->peer, key->serial);
+    while (*link != key) {
+        link = &(*link)->next_in_bucket;
+    }
+    *link = key->next_in_bucket;
+    oriel_list_remove(&cache->idle, &key->idle);
+    cache->destroy(key->unpacked);
+    return key;
+}
+
+bool oriel_ucp_key_cache_init(oriel_ucp_key_cache_t *cache, size_t capacity,
+                              void (*destroy)(void *unpacked))
+{
+    *cache = (oriel_ucp_key_cache_t){.destroy = destroy,
+                                     .keys = calloc(capacity, sizeof(oriel_ucp_key_t)),
+                                     .buckets = calloc(capacity, sizeof(oriel_ucp_key_t *)),
+                                     .capacity = capacity};
+    if (cache->keys == NULL || cache->buckets == NULL) {
+        oriel_ucp_key_cache_destroy(cache);
+        return false;
+    }
+    return true;
+}
+
+void oriel_ucp_key_cache_destroy(oriel_ucp_key_cache_t *cache)
+{
+    for (size_t i = 0; i < cache->count; i++) {
+        cache->destroy(cache->keys[i].unpacked);
+    }
+    free(cache->keys);
+    free(cache->buckets);
+    *cache = (oriel_ucp_key_cache_t){0};
+}
+
+oriel_ucp_key_t *oriel_ucp_key_find(oriel_ucp_key_cache_t *cache, const void *peer, uint64_t serial)
+{
+    oriel_ucp_key_t *key = *bucket_of(cache, peer, serial);
+    while (key != NULL && (key->serial != serial || key->peer != peer)) {
+        key = key->next_in_bucket;
+    }
+    if (key != NULL && key->holds++ == 0) {
+        oriel_list_remove(&cache->idle, &key->idle);
+    }
+    return key;
+}
+
+oriel_ucp_room_t oriel_ucp_key_room(const oriel_ucp_key_cache_t *cache)
+{
+    if (cache->count < cache->capacity) {
+        return ORIEL_UCP_HAS_ROOM;
+    }
+    if (cache->idle.last == NULL) {
+        return ORIEL_UCP_ALL_HELD;
+    }
+    return oldest_idle(cache)->last_put > cache->flushed_puts ? ORIEL_UCP_NEEDS_FLUSH
+                                                              : ORIEL_UCP_HAS_ROOM;
+}
+
+oriel_ucp_key_t *oriel_ucp_key_add(oriel_ucp_key_cache_t *cache, const void *peer, uint64_t serial,
+                                   void *unpacked)
+{
+    oriel_ucp_key_t *key =
+        cache->count < cache->capacity ? &cache->keys[cache->count++] : evict(cache);
+    oriel_ucp_key_t **bucket = bucket_of(cache, peer, serial);
+    *key = (oriel_ucp_key_t){.unpacked = unpacked,
+                             .peer = peer,
+                             .serial = serial,
+                             .holds = 1,
+                             .next_in_bucket = *bucket};
+    *bucket = key;
+    return key;
+}
+
+void oriel_ucp_key_release(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t *key)
+{
+    if (--key->holds == 0) {
+        oriel_list_prepend(&cache->idle, &key->idle);
+    }
+}
