@@ -5,6 +5,8 @@
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=2 routes=ofi
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp
+// run: ranks=4 routes=ucp,ucp-pml-ucx full
 #include "support/check.h"
 #include <malloc.h>
 #include <sys/mman.h>

@@ -4,6 +4,7 @@
 // run: ranks=4 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp,ucp-pml-ucx full
 #include "support/check.h"
 
 enum { WORDS = 256, HOT = 100 };

@@ -3,6 +3,7 @@
 // run: ranks=4 routes=direct,mailbox,nocma,message,hosts
 // run: ranks=4 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/check.h"
 
 enum { CREATE, ALLOCATE, DYNAMIC, FLAVORS };

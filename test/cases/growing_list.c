@@ -6,6 +6,7 @@
 // run: ranks=3 routes=strict-mixed
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/check.h"
 
 enum { NODES = 50, ROUNDS = 3, SPACING = 8192 };

@@ -2,6 +2,7 @@
 // many containers. The program denies itself the two calls before MPI starts.
 // run: ranks=2 routes=direct,mailbox,nocma,message
 // run: ranks=4 routes=hosts
+// run: ranks=3 routes=ucp full
 #include "support/check.h"
 #include <errno.h>
 #include <linux/filter.h>

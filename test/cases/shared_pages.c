@@ -4,6 +4,7 @@
 // run: ranks=4 routes=hosts
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/check.h"
 
 enum { PAGE = 512, WORDS = 12 * PAGE, REGIONS = 5 }; /* in words */

@@ -3,6 +3,7 @@
 // run: ranks=4 routes=hosts
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/check.h"
 #include <dirent.h>
 

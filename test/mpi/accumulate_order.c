@@ -9,6 +9,7 @@
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/window.h"
 
 enum { WORDS = 20000, STEPS = 150, CHAIN = 3000 };

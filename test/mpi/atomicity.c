@@ -10,6 +10,7 @@
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/window.h"
 
 enum {

@@ -8,6 +8,9 @@
 // run: ranks=3 routes=strict-mixed
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp
+// run: ranks=4 routes=ucp,ucp-pml-ucx full
+// run: ranks=2 routes=ucp mca=btl_ucp_max_keys=1
 #include "support/errors.h"
 
 #include <sys/mman.h>

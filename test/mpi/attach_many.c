@@ -5,6 +5,7 @@
 // run: ranks=1,3,8 routes=direct,mailbox full
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=4 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/errors.h"
 #include "support/route.h"
 

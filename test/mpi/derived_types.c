@@ -8,6 +8,7 @@
 // run: ranks=4 routes=hosts-ucx,hosts-links
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/trial.h"
 
 enum { BYTES = 2 << 20, SHAPES = 18, RANDOM_TRIALS = 120 };

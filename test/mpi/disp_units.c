@@ -7,6 +7,7 @@
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/access.h"
 #include "support/window.h"
 

@@ -12,6 +12,7 @@
 // run: ranks=1 routes=direct args=overlap args=old aborts stderr=\[0x200000000, 0x200000040\)
 // run: ranks=1 routes=direct args=too_early aborts stderr=epoch
 // run: ranks=2 routes=strict args=range args=near aborts stderr=0x200000000, 0x200000040
+// run: ranks=2 routes=ucp args=range args=near full aborts stderr=0x200000000, 0x200000040
 #include "support/check.h"
 
 #include <sys/mman.h>

@@ -7,6 +7,8 @@
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=2 routes=ofi
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp-pml-ucx
+// run: ranks=3 routes=ucp full
 #include "support/window.h"
 
 enum { BYTES = 1000 };

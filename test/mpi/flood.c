@@ -5,6 +5,7 @@
 // run: ranks=4 routes=hosts-ucx,hosts-links full
 // run: ranks=3 routes=hosts mca=osc_rdma_progress_thread=1 full
 // run: ranks=2 routes=strict,strict-tight
+// run: ranks=3 routes=ucp full
 #include "support/route.h"
 #include "support/window.h"
 

@@ -2,6 +2,7 @@
 // run: ranks=2 routes=direct
 // run: ranks=2 routes=mailbox,nocma,message,hosts full
 // run: ranks=2 routes=strict full
+// run: ranks=2 routes=ucp full
 #include "support/window.h"
 
 enum { ORIGIN, TARGET, BLOCK = 1 << 16, BLOCKS = (1 << 13) + 3, WORDS = BLOCK * BLOCKS };

@@ -4,6 +4,7 @@
 // run: ranks=2,8 routes=direct,mailbox,nocma,message full
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/window.h"
 
 static const struct {

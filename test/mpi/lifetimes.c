@@ -10,6 +10,8 @@
 // run: ranks=3 routes=strict-mixed
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp
+// run: ranks=4 routes=ucp,ucp-pml-ucx full
 #include "support/window.h"
 
 enum { WINDOWS = 60 };

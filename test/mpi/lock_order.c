@@ -2,7 +2,7 @@
 // run: ranks=2 routes=direct,mailbox args=lock_all
 // run: ranks=2 routes=direct,message,strict args=two_windows
 // run: ranks=2 routes=direct,message,strict args=threaded
-// run: ranks=3 routes=hosts,strict-mixed args=threaded full
+// run: ranks=3 routes=hosts,strict-mixed,ucp args=threaded full
 #include "support/route.h"
 #include "support/window.h"
 

@@ -6,6 +6,7 @@
 // run: ranks=1 routes=direct
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/errors.h"
 
 #define REFUSED(call) EXPECT_ERROR(call, MPI_ERR_RMA_SYNC)

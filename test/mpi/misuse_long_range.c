@@ -4,6 +4,7 @@
 // run: ranks=3 routes=mailbox,nocma,hosts-ucx,hosts-links full
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=4 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/errors.h"
 
 /* The bystanders use the first two words. */

@@ -12,6 +12,8 @@
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
+// run: ranks=3 routes=ucp mca=btl_ucp_max_keys=2 full
 #include "support/trial.h"
 
 enum {

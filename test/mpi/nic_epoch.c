@@ -5,6 +5,7 @@
 // run: ranks=3 routes=strict mca=osc_rdma_subscribers=0
 // run: ranks=3 routes=strict mca=osc_rdma_subscribers=1
 // run: ranks=6 routes=strict,strict-tight,strict-mixed mca=osc_rdma_subscribers=2 full
+// run: ranks=3 routes=ucp full
 #include "support/errors.h"
 
 #include <sys/mman.h>

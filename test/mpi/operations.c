@@ -9,6 +9,8 @@
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp
+// run: ranks=4 routes=ucp,ucp-pml-ucx full
 #include "support/trial.h"
 
 enum { BYTES = 3 << 20, REQUESTS = 600 };

@@ -8,6 +8,8 @@
 // run: ranks=3 routes=strict-mixed
 // run: ranks=3 routes=ofi full
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp mca=osc_rdma_progress_thread=1
+// run: ranks=3 routes=ucp,ucp-pml-ucx mca=osc_rdma_progress_thread=1 full
 #include "support/route.h"
 #include "support/window.h"
 

@@ -7,6 +7,7 @@
 // run: ranks=1 routes=direct
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/access.h"
 #include "support/window.h"
 

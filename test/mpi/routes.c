@@ -1,6 +1,7 @@
 // Each kind of memory takes the route meant for it, and a datatype crosses the message link once.
 // run: ranks=2 routes=direct,mailbox,nocma,message,hosts
 // run: ranks=2 routes=strict,strict-tight
+// run: ranks=2 routes=ucp full
 #include "support/route.h"
 #include "support/trial.h"
 

@@ -7,6 +7,7 @@
 // run: ranks=1,8 routes=direct
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=3 routes=ucp full
 #include "support/errors.h"
 
 struct segment {

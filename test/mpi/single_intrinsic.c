@@ -3,6 +3,7 @@
 // run: ranks=3 routes=strict,strict-tight,strict-mixed args=info
 // run: ranks=3 routes=strict-mixed args=parameter mca=osc_rdma_acc_single_intrinsic=1
 // run: ranks=6 routes=strict,strict-tight,strict-mixed args=info full
+// run: ranks=3 routes=ucp args=info full
 #include "support/route.h"
 #include "support/window.h"
 
@@ -37,14 +38,17 @@ static void one_of_each(const struct window *window, int target)
 
 static void one_atomic_each(const struct window *window)
 {
+    /* Only btl strict tells atomics from other operations. */
+    enum counter all = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_OPERATIONS;
+    enum counter atomic = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_ATOMICS;
     epoch_open(window, LOCK_ALL);
     for (int target = 0; target < ranks; target++) {
         one_of_each(window, target);
-        long operations = counter_read(STRICT_OPERATIONS);
-        long atomics = counter_read(STRICT_ATOMICS);
+        long operations = counter_read(all);
+        long atomics = counter_read(atomic);
         one_of_each(window, target);
-        EXPECT(counter_read(STRICT_OPERATIONS) - operations, 4);
-        EXPECT(counter_read(STRICT_ATOMICS) - atomics, 4);
+        EXPECT(counter_read(all) - operations, 4);
+        EXPECT(counter_read(atomic) - atomics, 4);
     }
     epoch_close(window, LOCK_ALL);
     const struct cells expected = {.wide = 2L * ranks, .swapped = 2, .narrow = 6 * ranks};

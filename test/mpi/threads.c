@@ -8,6 +8,8 @@
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
+// run: ranks=2 routes=ucp full
+// run: ranks=3 routes=ucp,ucp-pml-ucx mca=btl_ucp_max_keys=2 full
 #include "support/window.h"
 
 #include <pthread.h>

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from model import BUILD, JOBS, ROOT, Test
-from routes import HOSTS, ROUTES, deal, why_no_hosts
+from routes import HOSTS, ROUTES, deal, why_not
 
 FULL_SECONDS = 600
 
@@ -99,7 +99,7 @@ def tests_of(source: Path) -> Iterator[Test]:
                     full=header.full,
                     aborts=header.aborts,
                     output=header.output,
-                    skip_reason=why_no_hosts() if ROUTES[route].across_hosts else None,
+                    skip_reason=why_not(ROUTES[route]),
                 )
 
 

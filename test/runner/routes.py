@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cache
 
 from execute import succeeds
-from model import ROOT
+from model import BUILD, ROOT
 
 HOSTS = str(ROOT / "test/hosts")
 
@@ -33,6 +33,7 @@ TIGHT = {
 }
 MIXED = Route({"btl": "self,vader,tcp,strict"}, across_hosts=True, share_pids=True)
 OFI = {"btl": "self,vader,tcp,ofi", "opal_common_ofi_provider_include": "sockets"}
+UCP = {"btl": "self,vader,tcp,ucp", "pml": "ob1"}
 
 ROUTES = {
     "direct": Route({}),
@@ -48,6 +49,8 @@ ROUTES = {
     # For tests that keep the nic link from some rank: the shim then expects messages.
     "strict-fallback": MIXED,
     "ofi": Route(OFI, across_hosts=True, environment={"FI_SOCKETS_PE_WAITTIME": "0"}),
+    "ucp": Route(UCP, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
+    "ucp-pml-ucx": Route(UCP | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
 }
 
 
@@ -62,3 +65,9 @@ def deal(ranks: int) -> str:
 @cache
 def why_no_hosts() -> str | None:
     return None if succeeds([HOSTS, "true"]) else "cannot make test hosts; that needs root"
+
+
+def why_not(route: Route) -> str | None:
+    if "ucp" in route.mca.get("btl", "") and not (BUILD / "lib/oriel/mca_btl_ucp.so").exists():
+        return "built without UCX"
+    return why_no_hosts() if route.across_hosts else None

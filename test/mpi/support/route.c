@@ -11,12 +11,20 @@ enum route route(void)
         const char *name;
         enum route route;
     } known[] = {
-        {"direct", ROUTE_DIRECT},         {"mailbox", ROUTE_MAILBOX},
-        {"nocma", ROUTE_NOCMA},           {"message", ROUTE_MESSAGE},
-        {"hosts", ROUTE_HOSTS},           {"hosts-ucx", ROUTE_HOSTS},
-        {"hosts-links", ROUTE_HOSTS},     {"strict", ROUTE_STRICT},
-        {"strict-tight", ROUTE_STRICT},   {"strict-mixed", ROUTE_STRICT_MIXED},
-        {"strict-fallback", ROUTE_HOSTS}, {"ofi", ROUTE_OFI},
+        {"direct", ROUTE_DIRECT},
+        {"mailbox", ROUTE_MAILBOX},
+        {"nocma", ROUTE_NOCMA},
+        {"message", ROUTE_MESSAGE},
+        {"hosts", ROUTE_HOSTS},
+        {"hosts-ucx", ROUTE_HOSTS},
+        {"hosts-links", ROUTE_HOSTS},
+        {"strict", ROUTE_STRICT},
+        {"strict-tight", ROUTE_STRICT},
+        {"strict-mixed", ROUTE_STRICT_MIXED},
+        {"strict-fallback", ROUTE_HOSTS},
+        {"ofi", ROUTE_OFI},
+        {"ucp", ROUTE_UCP},
+        {"ucp-pml-ucx", ROUTE_UCP},
     };
     const char *name = getenv("ORIEL_TEST_ROUTE");
     if (!WITH_ORIEL || !name) {
@@ -37,7 +45,8 @@ bool route_is_node(void)
 
 bool route_is_nic(void)
 {
-    return route() == ROUTE_STRICT || route() == ROUTE_STRICT_MIXED || route() == ROUTE_OFI;
+    return route() == ROUTE_STRICT || route() == ROUTE_STRICT_MIXED || route() == ROUTE_OFI
+           || route() == ROUTE_UCP;
 }
 
 static int counters_on_route(void)
@@ -45,7 +54,7 @@ static int counters_on_route(void)
     if (!route_is_nic()) {
         return RCACHE_HITS;
     }
-    return route() == ROUTE_OFI ? STRICT_OPERATIONS : COUNTERS;
+    return route() == ROUTE_OFI || route() == ROUTE_UCP ? STRICT_OPERATIONS : COUNTERS;
 }
 
 void counters_open(void)

@@ -22,6 +22,7 @@ enum route {
     ROUTE_STRICT,
     ROUTE_STRICT_MIXED,
     ROUTE_OFI,
+    ROUTE_UCP,
 };
 
 enum counter {

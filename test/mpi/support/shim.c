@@ -106,6 +106,10 @@ static void expect_route_used(void)
         AT_LEAST(total(counter_read(RCACHE_HITS)), 1);
         AT_LEAST(total(counter_read(RCACHE_MISSES)), 1);
     }
+    if (route() == ROUTE_UCP) {
+        AT_LEAST(nic_operations, reached_other_host);
+        AT_LEAST(total(counter_read(RCACHE_MISSES)), reached_other_host);
+    }
     if (route() == ROUTE_HOSTS) {
         AT_LEAST(messages, reached_other_host);
         if (ranks >= 3) {
