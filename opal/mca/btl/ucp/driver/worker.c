@@ -41,6 +41,10 @@ static ucs_status_t create_context(bool widens_segments)
     }
     /* With a second cache below the host's, an eviction would unpin nothing. */
     status = ucp_config_modify(config, "RCACHE_ENABLE", "n");
+    if (status == UCS_OK) {
+        /* With its newer protocols, 1.18 fails an assertion while a TCP connection comes up. */
+        status = ucp_config_modify(config, "PROTO_ENABLE", "n");
+    }
     if (status == UCS_OK && widens_segments) {
         status = widen_segments(config);
     }
