@@ -67,7 +67,13 @@ def why_no_hosts() -> str | None:
     return None if succeeds([HOSTS, "true"]) else "cannot make test hosts; that needs root"
 
 
+@cache
+def has_ucx() -> bool:
+    """Asks configure's result, since the tests are listed before anything is built."""
+    return 'S["HAVE_UCX_TRUE"]=""' in (BUILD / "config.status").read_text()
+
+
 def why_not(route: Route) -> str | None:
-    if "ucp" in route.mca.get("btl", "") and not (BUILD / "lib/oriel/mca_btl_ucp.so").exists():
+    if "ucp" in route.mca.get("btl", "") and not has_ucx():
         return "built without UCX"
     return why_no_hosts() if route.across_hosts else None
