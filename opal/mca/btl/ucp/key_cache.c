@@ -36,7 +36,8 @@ bool oriel_ucp_key_cache_init(oriel_ucp_key_cache_t *cache, size_t capacity,
                                      .buckets = calloc(capacity, sizeof(oriel_ucp_key_t *)),
                                      .capacity = capacity};
     if (cache->keys == NULL || cache->buckets == NULL) {
-        oriel_ucp_key_cache_destroy(cache);
+        free(cache->keys);
+        free(cache->buckets);
         return false;
     }
     return true;

@@ -243,12 +243,11 @@ static void note_put(oriel_ucp_endpoint_t *endpoint, oriel_ucp_key_t *key)
 /* On success the operation has taken over the hold on the key. */
 static int issue(const oriel_ucp_work_t *work, oriel_ucp_key_t *key)
 {
-    operation_t *operation = queue.spare;
-    if (operation != NULL) {
-        queue.spare = operation->next;
-    } else if ((operation = malloc(sizeof *operation)) == NULL) {
+    if (queue.spare == NULL && (queue.spare = calloc(1, sizeof *queue.spare)) == NULL) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
+    operation_t *operation = queue.spare;
+    queue.spare = operation->next;
     *operation = (operation_t){.work = *work, .key = key};
     /* Counted first, in case UCX calls back before it returns. */
     queue.requests++;
