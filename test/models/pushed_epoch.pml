@@ -1,5 +1,5 @@
-/* The pushed epoch of link/nic/section.h: an origin never uses the handle of a region whose detach
- * had returned when the operation began. Two owners share one stale word.
+/* The pushed epoch of link/nic/section.h: an origin never uses a handle that had been given up
+ * when the operation began. Two owners share one stale word.
  *
  * breaks: ARM_AFTER_READING NO_WAIT_FOR_ARM NO_FENCE DISARM_AFTER_PUSH NO_WAIT_FOR_PUSH
  * breaks: DROP_ONE_OWNER
@@ -8,9 +8,9 @@
 #define DETACHES 2
 
 byte table[OWNERS] = 1; /* the handle of the one region, or 0; each attach has a higher one */
-byte released[OWNERS];  /* the last handle whose detach has returned */
+byte released[OWNERS];  /* the last handle that has been given up */
 bool armed[OWNERS];
-bool stale;
+bool stale; /* the word has moved since the origin last read it */
 bool arm_in_flight[OWNERS], push_in_flight[OWNERS];
 
 active proctype network()
@@ -75,7 +75,7 @@ active proctype origin()
 {
     byte cached[OWNERS], peer, known_released;
     bool is_armed[OWNERS];
-    bool must_drop[OWNERS]; /* the cache's epoch is behind the word's count of drops */
+    bool must_drop[OWNERS]; /* the cache's epoch is behind the word */
     do
     :: atomic {
             if

@@ -48,7 +48,8 @@ static void one_atomic_each(const struct window *window)
         long atomics = counter_read(atomic);
         one_of_each(window, target);
         EXPECT(counter_read(all) - operations, 4);
-        EXPECT(counter_read(atomic) - atomics, 4);
+        /* MPI_NO_OP is a get. */
+        EXPECT(counter_read(atomic) - atomics, route() == ROUTE_UCP ? 4 : 3);
     }
     epoch_close(window, LOCK_ALL);
     const struct cells expected = {.wide = 2L * ranks, .swapped = 2, .narrow = 6 * ranks};

@@ -2,7 +2,8 @@
  *
  * One lock guards all of the component's private state, and is skipped unless the host uses
  * threads. It is dropped for each step of a wait, so state must be consistent there: pollers and
- * other threads run in between. The host's progress is never called with it held.
+ * other threads run in between. The host's progress is called with it held only by the nic link's
+ * queue, whose callers rely on nothing running.
  */
 #ifndef ORIEL_PROGRESS_H
 #define ORIEL_PROGRESS_H

@@ -49,6 +49,9 @@ static oriel_remote_t *sender_of(const oriel_header_t *header)
         && oriel_window_target(window, header->source, &target) != MPI_SUCCESS) {
         oriel_abort("a rank that has sent a message cannot be answered");
     }
+    if (target != NULL && target->control == NULL && target->link != &oriel_message_link) {
+        oriel_abort("a rank that this one reaches by RDMA does not reach it in the same way");
+    }
     return target != NULL && target->link == &oriel_message_link ? (oriel_remote_t *) target : NULL;
 }
 

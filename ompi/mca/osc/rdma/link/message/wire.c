@@ -10,6 +10,7 @@
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/stripe.h"
 #include "ompi/mca/osc/rdma/link/bml.h"
 #include "opal/mca/common/oriel/host/receive.h"
 
@@ -68,7 +69,9 @@ static void hold_segments(const mca_btl_base_segment_t *segments, size_t count)
 
 static void receive(const mca_btl_base_segment_t *segments, size_t count)
 {
-    if (count != 1 || !oriel_try_enter()) {
+    /* Beside RDMA, serving may have to wait for a stripe and poll the very BTL that is calling. */
+    bool may_poll = atomic_load_explicit(&oriel_stripe_poll, memory_order_relaxed) != NULL;
+    if (count != 1 || may_poll || !oriel_try_enter()) {
         hold_segments(segments, count);
         return;
     }

@@ -1,4 +1,8 @@
-/* The device: the one BTL module that this process uses for RDMA. Callers hold the process lock. */
+/* The device: the one BTL module that this process uses for RDMA.
+ *
+ * It may move the bytes of an operation in any order, but is trusted to move an aligned word of up
+ * to 8 bytes in one piece. Callers hold the process lock.
+ */
 #ifndef ORIEL_DEVICE_H
 #define ORIEL_DEVICE_H
 

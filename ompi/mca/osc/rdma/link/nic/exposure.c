@@ -11,7 +11,13 @@
 #include "ompi/mca/osc/rdma/link/nic/queue.h"
 #include "opal/mca/common/oriel/heap.h"
 
-enum { NO_SLOT = ORIEL_HANDLES_MAX, LONGEST_PAUSE_NS = 200 * 1000 * 1000 };
+enum {
+    NO_SLOT = ORIEL_HANDLES_MAX,
+    LONGEST_PAUSE_NS = 200 * 1000 * 1000,
+    /* A push that has landed makes any later access a range error, so a detach waits for it. Only a
+     * device in software, whose process is not polling it, takes longer than this. */
+    PUSH_PATIENCE_NS = 100 * 1000 * 1000,
+};
 
 typedef struct oriel_handle_slot {
     oriel_registration_t registration;
@@ -262,6 +268,29 @@ static void release_slot(oriel_exposure_t *exposure, uint32_t index)
     }
 }
 
+/* Give up the handles of parting regions, if the pushes land in that time. */
+static void see_off(oriel_exposure_t *exposure, uint64_t nanoseconds)
+{
+    if (exposure->parting_count == 0 || !oriel_queue_wait_for(exposure->last_push, nanoseconds)) {
+        return;
+    }
+    for (unsigned i = 0; i < exposure->parting_count && oriel_device.handle_bytes != 0; i++) {
+        release_slot(exposure, oriel_descriptor_handle(exposure->parting[i].descriptor));
+    }
+    exposure->parting_count = 0;
+}
+
+static bool overlaps_parting(const oriel_exposure_t *exposure, const oriel_region_t *region)
+{
+    for (unsigned i = 0; i < exposure->parting_count; i++) {
+        const oriel_region_t *old = &exposure->parting[i];
+        if (region->base < old->base + old->length && old->base < region->base + region->length) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static void let_reader_through(oriel_section_t *section)
 {
     uint64_t pause = atomic_load_explicit(&section->pause_ns, memory_order_relaxed);
@@ -290,6 +319,7 @@ oriel_table_status_t oriel_exposure_attach(oriel_exposure_t *exposure, oriel_reg
     bool has_handles = oriel_device.handle_bytes != 0;
     uint32_t slot = 0;
     lacked_registration = false;
+    see_off(exposure, overlaps_parting(exposure, &region) ? UINT64_MAX : 0);
     if (has_handles && find_own(exposure->window, region.base, clash)) {
         /* The same range again keeps its handle; anything else is about to be refused. */
         slot = oriel_descriptor_handle(clash->descriptor);
@@ -311,11 +341,12 @@ oriel_table_status_t oriel_exposure_attach(oriel_exposure_t *exposure, oriel_reg
     return status;
 }
 
-static void push_epoch(oriel_exposure_t *exposure, uint64_t epoch)
+/* Returns whether anyone was armed. */
+static bool push_epoch(oriel_exposure_t *exposure)
 {
     oriel_section_t *section = exposure->section;
     size_t word = offsetof(oriel_section_t, stale)
-                  + (size_t) exposure->window->rank % ORIEL_STALE_WORDS * sizeof epoch;
+                  + (size_t) exposure->window->rank % ORIEL_STALE_WORDS * sizeof(uint64_t);
     bool pushed = false;
     oriel_full_fence();
     for (uint64_t slot = 0; slot < section->slot_count; slot++) {
@@ -326,13 +357,11 @@ static void push_epoch(oriel_exposure_t *exposure, uint64_t epoch)
             if (origin.endpoint == NULL) {
                 oriel_abort("a rank that reaches this one by RDMA cannot be reached in turn");
             }
-            oriel_queue_write(oriel_place_at(origin, word), &epoch, sizeof epoch);
+            exposure->last_push = oriel_queue_increment(oriel_place_at(origin, word));
             pushed = true;
         }
     }
-    if (pushed) {
-        oriel_queue_settle();
-    }
+    return pushed;
 }
 
 oriel_table_status_t oriel_exposure_detach(oriel_exposure_t *exposure, uint64_t base)
@@ -345,11 +374,13 @@ oriel_table_status_t oriel_exposure_detach(oriel_exposure_t *exposure, uint64_t 
     }
     let_reader_through(exposure->section);
     oriel_table_remove(exposure->window->table, base);
-    if (atomic_load_explicit(detaches, memory_order_relaxed) != epoch) {
-        push_epoch(exposure, epoch + 1);
-    }
-    if (oriel_device.handle_bytes != 0) {
-        release_slot(exposure, oriel_descriptor_handle(region.descriptor));
+    bool pushed =
+        atomic_load_explicit(detaches, memory_order_relaxed) != epoch && push_epoch(exposure);
+    exposure->parting[exposure->parting_count++] = region;
+    if (exposure->parting_count == ORIEL_PARTING_REGIONS) {
+        see_off(exposure, UINT64_MAX);
+    } else {
+        see_off(exposure, pushed ? PUSH_PATIENCE_NS : 0);
     }
     return ORIEL_TABLE_OK;
 }

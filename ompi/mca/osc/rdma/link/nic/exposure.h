@@ -10,12 +10,18 @@
 #include "ompi/mca/osc/rdma/link/nic/section.h"
 #include "ompi/mca/osc/rdma/link/window.h"
 
+enum { ORIEL_PARTING_REGIONS = 32 };
+
 typedef struct oriel_exposure {
     oriel_window_t *window;
     oriel_section_t *section;
-    unsigned char *cards;              /* by rank */
-    struct oriel_nic_peer **peers;     /* by rank; the link's */
-    uint32_t drops[ORIEL_STALE_WORDS]; /* how often each stale word has been found set */
+    unsigned char *cards;          /* by rank */
+    struct oriel_nic_peer **peers; /* by rank; the link's */
+
+    /* Regions that have been detached while a push is still under way. */
+    oriel_region_t parting[ORIEL_PARTING_REGIONS];
+    unsigned parting_count;
+    uint64_t last_push; /* its ticket */
 
     oriel_registration_t *kept; /* until the window goes */
     size_t kept_count;

@@ -43,14 +43,14 @@ static mca_btl_base_atomic_op_t device_operation(oriel_action_t action)
         mca_btl_base_atomic_op_t op;
         uint32_t support;
     } table[ORIEL_OPERATIONS] = {
-        [ORIEL_NO_OP] = {MCA_BTL_ATOMIC_ADD, MCA_BTL_ATOMIC_SUPPORTS_ADD},
+
         [ORIEL_REPLACE] = {MCA_BTL_ATOMIC_SWAP, MCA_BTL_ATOMIC_SUPPORTS_SWAP},
         [ORIEL_SUM] = {MCA_BTL_ATOMIC_ADD, MCA_BTL_ATOMIC_SUPPORTS_ADD},
         [ORIEL_BAND] = {MCA_BTL_ATOMIC_AND, MCA_BTL_ATOMIC_SUPPORTS_AND},
         [ORIEL_BOR] = {MCA_BTL_ATOMIC_OR, MCA_BTL_ATOMIC_SUPPORTS_OR},
         [ORIEL_BXOR] = {MCA_BTL_ATOMIC_XOR, MCA_BTL_ATOMIC_SUPPORTS_XOR},
     };
-    bool fits = action.element <= ORIEL_INT64 || action.operation <= ORIEL_NO_OP;
+    bool fits = action.element <= ORIEL_INT64 || action.operation == ORIEL_REPLACE;
     return fits && (oriel_device.btl->btl_atomic_flags & table[action.operation].support)
                ? table[action.operation].op
                : MCA_BTL_ATOMIC_LAST;
@@ -60,14 +60,20 @@ static mca_btl_base_atomic_op_t device_operation(oriel_action_t action)
 static uint64_t apply(oriel_place_t place, oriel_action_t action, const unsigned char *operand,
                       size_t size)
 {
+    if (action.operation == ORIEL_NO_OP) {
+        /* Adding 0 would write, and the memory may be constant. */
+        word_t word = {0};
+        oriel_queue_read(place, &word, size);
+        oriel_queue_settle();
+        return number_at(&word, size);
+    }
     if (action.operation == ORIEL_COMPARE_SWAP) {
         return oriel_queue_compare_swap(place, number_at(operand + size, size),
                                         number_at(operand, size), size);
     }
     mca_btl_base_atomic_op_t op = device_operation(action);
     if (op != MCA_BTL_ATOMIC_LAST) {
-        return oriel_queue_atomic(
-            place, op, action.operation == ORIEL_NO_OP ? 0 : number_at(operand, size), size);
+        return oriel_queue_atomic(place, op, number_at(operand, size), size);
     }
     for (uint64_t expected = 0, old = 0;; expected = old) {
         word_t updated = element_of(expected, size);

@@ -119,12 +119,30 @@ int oriel_queue_poll(void)
     return count;
 }
 
+/* Some devices connect on first use, from the host's event loop. The host's progress is safe here,
+ * as the component's own callbacks find the lock taken and leave their work for later. */
 static void wait_a_moment(unsigned attempts)
 {
+    enum { ATTEMPTS_PER_HOST_PROGRESS = 1024 };
     oriel_device_poll();
+    if ((attempts + 1) % ATTEMPTS_PER_HOST_PROGRESS == 0) {
+        oriel_btl_call_begin();
+        opal_progress();
+        oriel_btl_call_end();
+    }
     if (oriel_queue_poll() == 0 && attempts > 0) {
         oriel_spin_back_off(opal_progress_yield_when_idle ? attempts * 4 : attempts / 8);
     }
+}
+
+bool oriel_queue_wait_for(uint64_t ticket, uint64_t nanoseconds)
+{
+    uint64_t start = queue.retired < ticket ? oriel_clock_ns() : 0;
+    for (unsigned attempts = 0; queue.retired < ticket && oriel_clock_ns() - start < nanoseconds;
+         attempts++) {
+        wait_a_moment(attempts);
+    }
+    return queue.retired >= ticket;
 }
 
 void oriel_queue_settle(void)
@@ -375,16 +393,31 @@ void oriel_queue_close_batch(oriel_target_t *target)
     newest->ends_batch_of = target;
 }
 
+static const void *issue_atomic(kind_t kind, work_t work)
+{
+    work.local = take_bounce(sizeof(uint64_t));
+    work.local_handle = queue.bounce_handle;
+    commit(begin_entry(kind), &work);
+    return work.local;
+}
+
+uint64_t oriel_queue_increment(oriel_place_t place)
+{
+    issue_atomic(FETCHING_OP, (work_t){.place = place,
+                                       .bytes = sizeof(uint64_t),
+                                       .op = MCA_BTL_ATOMIC_ADD,
+                                       .operand = 1});
+    return queue.issued;
+}
+
 static uint64_t atomic(kind_t kind, work_t work)
 {
     uint32_t narrow = 0;
     uint64_t wide = 0;
-    work.local = take_bounce(sizeof wide);
-    work.local_handle = queue.bounce_handle;
-    commit(begin_entry(kind), &work);
+    const void *old = issue_atomic(kind, work);
     oriel_queue_settle();
-    memcpy(&narrow, work.local, sizeof narrow);
-    memcpy(&wide, work.local, sizeof wide);
+    memcpy(&narrow, old, sizeof narrow);
+    memcpy(&wide, old, sizeof wide);
     return work.bytes == sizeof narrow ? narrow : wide;
 }
 

@@ -3,8 +3,8 @@
  *
  * A put's callback may only mean that its buffer is free, so a put retires after a BTL flush as
  * well. Small or scattered data, and any whose buffer cannot be registered, passes through a bounce
- * area that was registered once. Callers hold the process lock. Waits here poll only the device and
- * keep the lock, so nothing else runs between the steps of an operation.
+ * area that was registered once. Callers hold the process lock. Waits here keep the lock,
+ * so nothing else of the component runs between the steps of an operation.
  */
 #ifndef ORIEL_QUEUE_H
 #define ORIEL_QUEUE_H
@@ -35,6 +35,13 @@ uint64_t oriel_queue_atomic(oriel_place_t place, mca_btl_base_atomic_op_t op, ui
                             size_t size);
 uint64_t oriel_queue_compare_swap(oriel_place_t place, uint64_t expected, uint64_t value,
                                   size_t size);
+
+/** Add 1 to a 64-bit word, without waiting. Unlike a put, this needs no flush to be known to have
+ *  landed. Returns a ticket. */
+uint64_t oriel_queue_increment(oriel_place_t place);
+
+/** Whether all up to that ticket has retired, after waiting for it that long at most. */
+bool oriel_queue_wait_for(uint64_t ticket, uint64_t nanoseconds);
 
 /** Retire what is complete; returns how many. */
 int oriel_queue_poll(void);

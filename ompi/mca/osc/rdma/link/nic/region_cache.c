@@ -64,13 +64,8 @@ static void arm(oriel_region_cache_t *cache)
 
 static uint64_t pushed_epoch(const oriel_region_cache_t *cache)
 {
-    unsigned word = (unsigned) cache->rank % ORIEL_STALE_WORDS;
-    _Atomic uint64_t *stale = &cache->exposure->section->stale[word];
-    if (ORIEL_UNLIKELY(atomic_load_explicit(stale, memory_order_acquire) != 0)) {
-        atomic_store(stale, 0);
-        cache->exposure->drops[word]++;
-    }
-    return cache->exposure->drops[word];
+    return atomic_load_explicit(&cache->exposure->section->stale[cache->rank % ORIEL_STALE_WORDS],
+                                memory_order_acquire);
 }
 
 void oriel_region_cache_revalidate(oriel_region_cache_t *cache)

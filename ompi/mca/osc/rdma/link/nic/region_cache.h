@@ -22,7 +22,7 @@ typedef struct {
     enum { ORIEL_SLOT_UNASKED, ORIEL_SLOT_TAKEN, ORIEL_SLOT_DENIED } subscription;
     uint64_t slot;
     bool is_armed;
-    uint64_t epoch; /* with a slot, the drops of its stale word; without, the owner's detaches */
+    uint64_t epoch; /* with a slot, its stale word; without, the owner's detaches */
     oriel_remote_table_t remote;
 } oriel_region_cache_t;
 

@@ -23,16 +23,6 @@ static uint64_t read_word(oriel_place_t place, size_t offset)
     return word;
 }
 
-/* A count that rises while it is read may be torn. One that two reads agree on has been reached. */
-static uint64_t read_count(const oriel_remote_table_t *table, size_t offset, uint64_t known)
-{
-    uint64_t last = known;
-    for (uint64_t count; (count = read_word(table->section, offset)) != last;) {
-        last = count;
-    }
-    return last;
-}
-
 static const oriel_locator_t *locator_at(const unsigned char *locators, uint64_t index)
 {
     return (const oriel_locator_t *) (locators + index * oriel_locator_bytes());
@@ -69,7 +59,7 @@ static int compare_refs(const void *a, const void *b)
 
 static bool learn_chunks(oriel_remote_table_t *table)
 {
-    uint64_t count = read_count(table, offsetof(oriel_section_t, chunk_count), table->chunk_count);
+    uint64_t count = read_word(table->section, offsetof(oriel_section_t, chunk_count));
     if (count <= table->chunk_count || !resize(&table->chunks, count)) {
         return count <= table->chunk_count;
     }
@@ -127,8 +117,7 @@ static outcome_t request_handle(oriel_remote_table_t *table, uint32_t number,
 {
     unsigned block = oriel_block_of(number);
     if (block >= table->handle_block_count) {
-        uint64_t count =
-            read_count(table, offsetof(oriel_section_t, handle_blocks), table->handle_block_count);
+        uint64_t count = read_word(table->section, offsetof(oriel_section_t, handle_blocks));
         if (block >= count) {
             return AGAIN;
         }
