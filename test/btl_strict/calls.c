@@ -1,7 +1,9 @@
 #include "test/btl_strict/calls.h"
 
+#include "opal/mca/common/oriel/host/btl.h"
 #include "test/btl_strict/engine.h"
 #include "test/btl_strict/queue.h"
+#include "test/btl_strict/settings.h"
 
 static strict_operation_t describe(strict_kind_t kind, strict_endpoint_t *target, void *local,
                                    uint64_t remote, const strict_handle_t *remote_handle,
@@ -140,6 +142,9 @@ void strict_calls_install(mca_btl_base_module_t *module)
 {
     module->btl_flags = MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_OPS | MCA_BTL_FLAGS_ATOMIC_FOPS
                         | MCA_BTL_FLAGS_RDMA_FLUSH;
+    if (strict_settings.early_completion == STRICT_EARLY_NEVER) {
+        module->btl_flags |= ORIEL_BTL_REMOTE_COMPLETION;
+    }
     module->btl_atomic_flags = MCA_BTL_ATOMIC_SUPPORTS_ADD | MCA_BTL_ATOMIC_SUPPORTS_AND
                                | MCA_BTL_ATOMIC_SUPPORTS_OR | MCA_BTL_ATOMIC_SUPPORTS_XOR
                                | MCA_BTL_ATOMIC_SUPPORTS_SWAP | MCA_BTL_ATOMIC_SUPPORTS_CSWAP

@@ -46,6 +46,12 @@ output_lacks() {
     [[ $output != *"$1"* ]] || fail "did not expect '$1' in:" "$output"
 }
 
+# only_components_in DIRECTORY: plain mpirun then loads these and the host's.
+only_components_in() {
+    eval "$("$orielrun" --env | grep PMIX_MCA_)"
+    export OMPI_MCA_mca_base_component_path=$1:SYSTEM_DEFAULT
+}
+
 # Debian 13's mpirun crashes on any command line that has a ':'.
 mpirun_takes_several_programs() {
     ("$MPIRUN" -n 1 true : -n 1 true || exit) >/dev/null 2>&1

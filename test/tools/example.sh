@@ -9,10 +9,13 @@ output_has '2 ranks, 1000 attached entries each, every look-up correct'
 output_has "Open MPI $OMPI_VERSION's own osc/rdma:"$'\n    '
 
 # Failure of the stock component is reported; failure of Oriel is an error. The wrapper around each
-# rank fails where the component path is set, or where it is not.
+# rank fails where Oriel is in the component path, or where it is not.
 fail_where() {
-    printf '#!/bin/sh\n[ %s "$%s" ] && exit 3\nexec "$@"\n' "$1" OMPI_MCA_mca_base_component_path \
-        >"$scratch/wrapper"
+    cat >"$scratch/wrapper" <<WRAPPER
+#!/bin/sh
+[ $1 "\$(printenv OMPI_MCA_mca_base_component_path | grep lib/oriel)" ] && exit 3
+exec "\$@"
+WRAPPER
     chmod +x "$scratch/wrapper"
 }
 export "$MPIRUN_WRAPPER_VARIABLE=$scratch/wrapper"

@@ -10,10 +10,10 @@ fi
 
 mkdir "$scratch/components"
 cp "$build"/lib/oriel/{mca_rcache_oriel.so,liboriel_common.so} "$scratch/components"
+only_components_in "$scratch/components"
 
 over_ofi() {
-    succeeds test/hosts --pair "$MPIRUN" -H nodea,nodeb \
-        --mca mca_base_component_path "$scratch/components:SYSTEM_DEFAULT" --mca osc rdma \
+    succeeds test/hosts --pair "$MPIRUN" -H nodea,nodeb --mca osc rdma \
         --mca btl self,tcp,ofi --mca opal_common_ofi_provider_include sockets \
         -x FI_SOCKETS_PE_WAITTIME=0 "$@" "$build/test/tools/put_rounds"
 }

@@ -4,7 +4,7 @@
 source test/tools/common.bash
 
 checks=$build/test/strict_checks
-export OMPI_MCA_mca_base_component_path=$build/test/btl_strict/alone:SYSTEM_DEFAULT
+only_components_in "$build/test/btl_strict/alone"
 export OMPI_MCA_btl=self,vader,strict OMPI_MCA_odls_base_sigkill_timeout=0
 
 # scenario PROGRAM NAME [PARAMETER=VALUE]...: the parameters are without their btl_strict_.

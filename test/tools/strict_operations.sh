@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # btl strict computes the right results, and is as unhelpful as its parameters say.
-# needs: strict-checks
+# needs: all strict-checks
 source test/tools/strict.bash
 
 succeeds scenario operations results

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Open MPI's own osc rdma works over btl strict, which shows that it is a fair BTL.
-# needs: strict-checks
+# needs: all strict-checks
 source test/tools/strict.bash
 
 # Within a node the component uses the BTL's atomics only for single elements, when told to.

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # btl strict ends a job that misuses a handle, and says how.
-# needs: strict-checks
+# needs: all strict-checks
 source test/tools/strict.bash
 
 # ends_with NAME OPERATION MESSAGE [PARAMETER=VALUE]...
