@@ -258,23 +258,21 @@ static bool all_want_native_atomics(const oriel_roster_t *roster, const oriel_wi
 static int exchange_nic_cards(const oriel_roster_t *roster, oriel_window_t *window, int error)
 {
     size_t card_bytes = oriel_nic_card_bytes(roster->first_with_device->handle_bytes);
-    unsigned char *cards = calloc((size_t) window->size, card_bytes);
+    unsigned char *cards = window->nic_cards = calloc((size_t) window->size, card_bytes);
     oriel_enter();
     if (error == MPI_SUCCESS && cards == NULL) {
         error = no_memory(window);
     }
     if (error == MPI_SUCCESS
         && roster->ranks[window->rank].device == roster->first_with_device->device) {
-        error = oriel_nic_expose(window, cards);
+        error = oriel_nic_expose(window);
     }
     oriel_leave();
     error = oriel_roster_agree(roster, error);
     if (error == MPI_SUCCESS && gather(roster, MPI_IN_PLACE, cards, card_bytes) != OMPI_SUCCESS) {
         error = MPI_ERR_WIN;
     }
-    if (window->exposure == NULL) {
-        free(cards);
-    }
+
     if (error == MPI_SUCCESS && all_want_native_atomics(roster, window)) {
         oriel_enter();
         bool reaches_all = oriel_nic_reaches_all(window);

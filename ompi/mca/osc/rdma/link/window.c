@@ -83,6 +83,7 @@ void oriel_window_close(oriel_window_t *window)
     free(window->pages);
     free(window->neighbors);
     free(window->disp_units);
+    free(window->nic_cards);
 }
 
 static int compare_rank(const void *rank, const void *neighbor)

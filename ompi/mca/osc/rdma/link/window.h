@@ -32,6 +32,7 @@ typedef struct oriel_window {
     bool native_atomics; /* single elements go by oriel_nic_atomic, whichever link has the target */
     bool nic_only;
     struct oriel_exposure *exposure; /* NULL unless RDMA reaches this rank */
+    unsigned char *nic_cards;        /* by rank; NULL if the window has no use for RDMA */
     oriel_table_t *table;            /* of a dynamic window */
     oriel_neighbor_t *neighbors;     /* in rank order */
     int neighbor_count;

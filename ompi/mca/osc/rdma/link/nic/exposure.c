@@ -29,7 +29,7 @@ static bool lacked_registration; /* during the attach under way */
 
 static oriel_nic_card_t *card_of(const oriel_exposure_t *exposure, int rank)
 {
-    return (oriel_nic_card_t *) (exposure->cards
+    return (oriel_nic_card_t *) (exposure->window->nic_cards
                                  + (size_t) rank * oriel_nic_card_bytes(oriel_device.handle_bytes));
 }
 
@@ -156,7 +156,7 @@ static bool expose_parts(oriel_exposure_t *exposure, size_t section_bytes)
     return true;
 }
 
-oriel_exposure_t *oriel_exposure_create(oriel_window_t *window, unsigned char *cards)
+oriel_exposure_t *oriel_exposure_create(oriel_window_t *window)
 {
     oriel_exposure_t *exposure = malloc(sizeof *exposure);
     if (exposure == NULL) {
@@ -166,7 +166,7 @@ oriel_exposure_t *oriel_exposure_create(oriel_window_t *window, unsigned char *c
         oriel_block_locator_offset(window->size, window->dynamic ? ORIEL_SHELVES : 0, 0);
     *exposure = (oriel_exposure_t){
         .window = window,
-        .cards = cards,
+
         .first_free_slot = NO_SLOT,
         .section = oriel_heap_alloc(&oriel_control_arena, section_bytes, ORIEL_CACHE_LINE),
         .peers = calloc((size_t) window->size, sizeof(struct oriel_nic_peer *))};
@@ -175,7 +175,7 @@ oriel_exposure_t *oriel_exposure_create(oriel_window_t *window, unsigned char *c
         || opal_hash_table_init(&exposure->slot_of_registration, ORIEL_SHELF_FIRST_BLOCK)
                != OPAL_SUCCESS
         || !expose_parts(exposure, section_bytes)) {
-        exposure->cards = NULL;
+
         oriel_exposure_destroy(exposure);
         return NULL;
     }
@@ -204,7 +204,7 @@ void oriel_exposure_destroy(oriel_exposure_t *exposure)
     free(exposure->slots);
     free(exposure->kept);
     free(exposure->peers);
-    free(exposure->cards);
+
     free(exposure);
 }
 

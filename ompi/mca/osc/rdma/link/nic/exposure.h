@@ -1,4 +1,4 @@
-/* The exposure: all that this rank has registered for one window, and the other ranks' cards.
+/* The exposure: all that this rank has registered for one window.
  *
  * It is the owner's side of section.h. Callers hold the process lock.
  */
@@ -15,7 +15,6 @@ enum { ORIEL_PARTING_REGIONS = 32 };
 typedef struct oriel_exposure {
     oriel_window_t *window;
     oriel_section_t *section;
-    unsigned char *cards;          /* by rank */
     struct oriel_nic_peer **peers; /* by rank; the link's */
 
     /* Regions that have been detached while a push is still under way. */
@@ -33,9 +32,9 @@ typedef struct oriel_exposure {
     opal_hash_table_t slot_of_registration;
 } oriel_exposure_t;
 
-/** Register this rank's parts and fill in its card. NULL if it cannot; otherwise it owns `cards`.
+/** Register this rank's parts and fill in its card. NULL if it cannot.
  */
-oriel_exposure_t *oriel_exposure_create(oriel_window_t *window, unsigned char *cards);
+oriel_exposure_t *oriel_exposure_create(oriel_window_t *window);
 void oriel_exposure_destroy(oriel_exposure_t *exposure);
 
 const oriel_nic_card_t *oriel_exposure_card(const oriel_exposure_t *exposure, int rank);

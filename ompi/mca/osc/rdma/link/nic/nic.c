@@ -100,10 +100,10 @@ static const oriel_link_t nic_link = {
     .on_network = true,
 };
 
-int oriel_nic_expose(oriel_window_t *window, unsigned char *cards)
+int oriel_nic_expose(oriel_window_t *window)
 {
     if (oriel_bml_start() && oriel_queue_start()) {
-        window->exposure = oriel_exposure_create(window, cards);
+        window->exposure = oriel_exposure_create(window);
         oriel_stripe_poll = oriel_device_poll;
         oriel_progress_add(oriel_queue_poll);
     }

@@ -14,9 +14,9 @@ static inline size_t oriel_nic_card_bytes(size_t handle_bytes)
     return sizeof(oriel_nic_card_t) + ORIEL_PARTS * handle_bytes;
 }
 
-/** Give the window an exposure, which fills in this rank's card among the zeroed `cards` and keeps
- *  them. Failing to is an error, reported, only where no other link may be used. */
-int oriel_nic_expose(oriel_window_t *window, unsigned char *cards);
+/** Give the window an exposure, and fill in this rank's card. Failing to is an error, reported,
+ * only where no other link may be used. */
+int oriel_nic_expose(oriel_window_t *window);
 
 /** Once the cards have been exchanged. */
 bool oriel_nic_reaches(const oriel_window_t *window, int rank);
