@@ -166,7 +166,6 @@ oriel_exposure_t *oriel_exposure_create(oriel_window_t *window)
         oriel_block_locator_offset(window->size, window->dynamic ? ORIEL_SHELVES : 0, 0);
     *exposure = (oriel_exposure_t){
         .window = window,
-
         .first_free_slot = NO_SLOT,
         .section = oriel_heap_alloc(&oriel_control_arena, section_bytes, ORIEL_CACHE_LINE),
         .peers = calloc((size_t) window->size, sizeof(struct oriel_nic_peer *))};
@@ -175,7 +174,6 @@ oriel_exposure_t *oriel_exposure_create(oriel_window_t *window)
         || opal_hash_table_init(&exposure->slot_of_registration, ORIEL_SHELF_FIRST_BLOCK)
                != OPAL_SUCCESS
         || !expose_parts(exposure, section_bytes)) {
-
         oriel_exposure_destroy(exposure);
         return NULL;
     }
@@ -204,7 +202,6 @@ void oriel_exposure_destroy(oriel_exposure_t *exposure)
     free(exposure->slots);
     free(exposure->kept);
     free(exposure->peers);
-
     free(exposure);
 }
 
