@@ -1,4 +1,4 @@
-/* The pushed epoch of link/nic/section.h: an origin never uses a handle that had been given up
+/* The pushed epoch of link/nic/section.h: an origin never uses a handle whose successor could be attached
  * when the operation began. Two owners share one stale word.
  *
  * breaks: ARM_AFTER_READING NO_WAIT_FOR_ARM NO_FENCE DISARM_AFTER_PUSH NO_WAIT_FOR_PUSH
@@ -8,7 +8,7 @@
 #define DETACHES 2
 
 byte table[OWNERS] = 1; /* the handle of the one region, or 0; each attach has a higher one */
-byte released[OWNERS];  /* the last handle that has been given up */
+byte released[OWNERS];  /* the last handle whose pushes have landed */
 bool armed[OWNERS];
 bool stale; /* the word has moved since the origin last read it */
 bool arm_in_flight[OWNERS], push_in_flight[OWNERS];

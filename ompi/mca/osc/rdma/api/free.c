@@ -6,6 +6,7 @@
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/mpi/startup.h"
 
@@ -52,14 +53,14 @@ int oriel_free(ompi_win_t *win)
     int error = MPI_SUCCESS;
     oriel_enter();
     if (oriel_host_is_closing()) {
-        /* Left open by the program. All ranks are past the host's last barrier, and serve nobody.
-         */
+        /* Left open by the program. All ranks are past the host's last barrier. */
         oriel_message_finalize();
         oriel_progress_stop();
     } else if (oriel_access_is_open(module) || module->exposed) {
         error = oriel_fail_epoch(module, "MPI_Win_free");
         keep_window_whole(win);
     } else {
+        oriel_nic_quiesce(&module->window);
         oriel_barrier(module);
     }
     if (error == MPI_SUCCESS) {

@@ -15,9 +15,12 @@ enum {
     /* The host yields only if it knows that ranks outnumber cores, and often it does not. */
     YIELD_AFTER_NS = 100 * 1000,
     /* Idle calls spend at most 1/IDLE_SHARE of their time on the host's progress, within limits. */
-    IDLE_SHARE = 16,
+    IDLE_SHARE = 32,
     IDLE_GAP_MIN_NS = 4 * 1000,
     IDLE_GAP_MAX_NS = 50 * 1000,
+    LINGER_GAP_NS = 1500,
+    LINGER_MAX_NS = 30 * 1000,
+    POLLS_PER_CLOCK = 16,
 };
 
 oriel_spin_lock_t oriel_process_lock;
@@ -26,6 +29,7 @@ unsigned oriel_idle_calls;
 
 static oriel_poller_t *pollers[MAX_POLLERS];
 static unsigned poller_count;
+static bool lingers;
 
 static int poll_links(void)
 {
@@ -36,12 +40,31 @@ static int poll_links(void)
     return done;
 }
 
+/* With a network connected, each round of the host's progress makes a system call, which a
+ * neighbor's next batch would wait for. So go on polling while batches keep coming. */
+static void linger(void)
+{
+    uint64_t start = oriel_clock_ns();
+    for (uint64_t now = start, last = start;
+         now - last < LINGER_GAP_NS && now - start < LINGER_MAX_NS;) {
+        int done = 0;
+        for (unsigned polls = 0; polls < POLLS_PER_CLOCK && done == 0; polls++) {
+            done = poll_links();
+        }
+        now = oriel_clock_ns();
+        last = done != 0 ? now : last;
+    }
+}
+
 static int on_host_progress(void)
 {
     if (!oriel_try_enter()) {
         return 0;
     }
     int done = poll_links();
+    if (done != 0 && lingers && !opal_progress_yield_when_idle) {
+        linger();
+    }
     oriel_leave();
     return done;
 }
@@ -55,6 +78,11 @@ void oriel_progress_add(oriel_poller_t *poller)
     }
     pollers[poller_count++] = poller;
     opal_progress_register(on_host_progress);
+}
+
+void oriel_progress_favor_neighbors(void)
+{
+    lingers = true;
 }
 
 void oriel_progress_stop(void)

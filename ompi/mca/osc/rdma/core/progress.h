@@ -61,6 +61,9 @@ typedef int oriel_poller_t(void);
 /** Call `poller` from now on, if it is not being called already. */
 void oriel_progress_add(oriel_poller_t *poller);
 
+/** This process serves neighbors while a network makes the host's progress slow. */
+void oriel_progress_favor_neighbors(void);
+
 /** Call no poller any more. */
 void oriel_progress_stop(void);
 

@@ -4,11 +4,12 @@
 
 #include "opal/mca/common/oriel/host/mpi/startup.h"
 
-static bool has_btls;
+static bool has_btls, started;
 
 /* The host reports success, and leaves the BML empty, when no BTL starts. */
 void oriel_bml_init(bool progress_threads, bool mpi_threads)
 {
+    started = false;
     has_btls =
         oriel_host_start_btls(progress_threads, mpi_threads) && mca_bml.bml_add_procs != NULL;
 }
@@ -32,7 +33,7 @@ static bool add_known_processes(void)
 
 bool oriel_bml_start(void)
 {
-    static bool started;
+
     bool pml_uses_btls = ompi_proc_local()->proc_endpoints[OMPI_PROC_ENDPOINT_TAG_BML] != NULL;
     started = started || pml_uses_btls || (has_btls && add_known_processes());
     return started;

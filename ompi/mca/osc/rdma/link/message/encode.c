@@ -170,13 +170,29 @@ static bool add_whole(oriel_remote_t *remote, const oriel_transfer_t *transfer)
     return true;
 }
 
-int oriel_encode(oriel_remote_t *remote, const oriel_transfer_t *transfer)
+static bool is_small_and_plain(const oriel_transfer_t *transfer)
 {
-    bool one_record = oriel_transfer_is_plain(transfer) && transfer->bytes == transfer->target.bytes
-                      && transfer->bytes < oriel_min(UNCOPIED_BYTES, largest_piece(remote));
+    return oriel_transfer_is_plain(transfer) && transfer->bytes == transfer->target.bytes
+           && transfer->bytes < UNCOPIED_BYTES;
+}
+
+static ORIEL_NOINLINE int encode_any(oriel_remote_t *remote, const oriel_transfer_t *transfer)
+{
+    bool one_record = is_small_and_plain(transfer) && transfer->bytes < largest_piece(remote);
     if (one_record ? add_whole(remote, transfer) : stream(remote, transfer)) {
         return MPI_SUCCESS;
     }
     return oriel_fail(remote->super.window->win, MPI_ERR_NO_MEM,
                       "There is no memory to queue an operation for rank %d.", remote->super.rank);
+}
+
+int oriel_encode(oriel_remote_t *remote, const oriel_transfer_t *transfer)
+{
+    /* Most of a burst joins the open flight, and has no result to note. */
+    if (remote->newest_is_open && !(transfer->action.traits & ORIEL_FETCHES)
+        && is_small_and_plain(transfer)
+        && oriel_batch_add_plain(&remote->newest->batch, transfer)) {
+        return MPI_SUCCESS;
+    }
+    return encode_any(remote, transfer);
 }

@@ -54,9 +54,7 @@ static void choose(void)
 
 uint32_t oriel_device_kind(void)
 {
-    static bool chosen;
-    if (!chosen) {
-        chosen = true;
+    if (oriel_device.btl == NULL) {
         choose();
     }
     if (oriel_device.btl == NULL) {

@@ -265,16 +265,11 @@ static void release_slot(oriel_exposure_t *exposure, uint32_t index)
     }
 }
 
-/* Give up the handles of parting regions, if the pushes land in that time. */
 static void see_off(oriel_exposure_t *exposure, uint64_t nanoseconds)
 {
-    if (exposure->parting_count == 0 || !oriel_queue_wait_for(exposure->last_push, nanoseconds)) {
-        return;
+    if (exposure->parting_count != 0 && oriel_queue_nudges_land(nanoseconds)) {
+        exposure->parting_count = 0;
     }
-    for (unsigned i = 0; i < exposure->parting_count && oriel_device.handle_bytes != 0; i++) {
-        release_slot(exposure, oriel_descriptor_handle(exposure->parting[i].descriptor));
-    }
-    exposure->parting_count = 0;
 }
 
 static bool overlaps_parting(const oriel_exposure_t *exposure, const oriel_region_t *region)
@@ -354,7 +349,7 @@ static bool push_epoch(oriel_exposure_t *exposure)
             if (origin.endpoint == NULL) {
                 oriel_abort("a rank that reaches this one by RDMA cannot be reached in turn");
             }
-            exposure->last_push = oriel_queue_increment(oriel_place_at(origin, word));
+            oriel_queue_nudge(oriel_place_at(origin, word));
             pushed = true;
         }
     }
@@ -378,6 +373,9 @@ oriel_table_status_t oriel_exposure_detach(oriel_exposure_t *exposure, uint64_t 
         see_off(exposure, UINT64_MAX);
     } else {
         see_off(exposure, pushed ? PUSH_PATIENCE_NS : 0);
+    }
+    if (oriel_device.handle_bytes != 0) {
+        release_slot(exposure, oriel_descriptor_handle(region.descriptor));
     }
     return ORIEL_TABLE_OK;
 }

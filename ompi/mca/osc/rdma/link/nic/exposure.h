@@ -20,7 +20,6 @@ typedef struct oriel_exposure {
     /* Regions that have been detached while a push is still under way. */
     oriel_region_t parting[ORIEL_PARTING_REGIONS];
     unsigned parting_count;
-    uint64_t last_push; /* its ticket */
 
     oriel_registration_t *kept; /* until the window goes */
     size_t kept_count;

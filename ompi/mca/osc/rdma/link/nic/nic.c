@@ -36,7 +36,7 @@ static int move(oriel_nic_peer_t *peer, const oriel_transfer_t *transfer)
             going = move_block(peer, &walk, oriel_run_block(&run, block), run.length, &borrows);
         }
     }
-    oriel_queue_close_batch(&peer->super);
+    oriel_queue_close_batch(&peer->super, borrows && transfer->request != NULL);
     if (borrows) {
         oriel_target_borrow(&peer->super);
     }
@@ -64,16 +64,22 @@ static void nic_unlock(oriel_target_t *target, bool exclusive)
     oriel_nic_unlock(((oriel_nic_peer_t *) target)->cache.remote.control, exclusive);
 }
 
-/* Puts keep no order, so the data lands first, and each count before the next is written. */
+/* Operations keep no order, so the data lands first. An atomic is answered as it lands, whereas the
+ * flush of a put may need a target that has seen the signal and left. */
 static void nic_signal(oriel_target_t *target, oriel_signal_t signal)
 {
     size_t offset = offsetof(oriel_section_t, signals)
                     + (size_t) target->window->rank * sizeof(oriel_signals_t)
                     + signal * sizeof(uint32_t);
     oriel_queue_settle();
-    oriel_queue_write(oriel_place_at(((oriel_nic_peer_t *) target)->cache.remote.section, offset),
-                      &target->sent[signal], sizeof(uint32_t));
-    oriel_queue_settle();
+    oriel_place_t count =
+        oriel_place_at(((oriel_nic_peer_t *) target)->cache.remote.section, offset);
+    if (oriel_device.btl->btl_atomic_flags & MCA_BTL_ATOMIC_SUPPORTS_32BIT) {
+        oriel_queue_atomic(count, MCA_BTL_ATOMIC_ADD, 1, sizeof(uint32_t));
+    } else {
+        oriel_queue_write(count, &target->sent[signal], sizeof(uint32_t));
+        oriel_queue_settle();
+    }
 }
 
 static void nic_push(oriel_target_t *target, oriel_completion_t completion)
@@ -148,6 +154,13 @@ int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target)
     return MPI_SUCCESS;
 }
 
+void oriel_nic_quiesce(const oriel_window_t *window)
+{
+    if (window->exposure != NULL) {
+        oriel_queue_nudges_land(UINT64_MAX);
+    }
+}
+
 void oriel_nic_close(oriel_window_t *window)
 {
     if (window->exposure != NULL) {
@@ -163,4 +176,5 @@ void oriel_nic_finalize(void)
 {
     oriel_stripe_poll = NULL;
     oriel_queue_stop();
+    oriel_device = (oriel_device_t){0};
 }

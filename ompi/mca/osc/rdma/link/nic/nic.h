@@ -27,6 +27,9 @@ bool oriel_nic_reaches_all(const oriel_window_t *window);
 /** Make a target for a rank that it reaches. Returns MPI_SUCCESS or MPI_ERR_NO_MEM. */
 int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target);
 
+/** Before the barrier that frees a window: let what its detaches sent to other ranks land. */
+void oriel_nic_quiesce(const oriel_window_t *window);
+
 /** Release the exposure, if there is one, and the peers. */
 void oriel_nic_close(oriel_window_t *window);
 

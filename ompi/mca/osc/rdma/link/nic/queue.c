@@ -10,8 +10,10 @@
 
 enum {
     ENTRIES = 256,
+    NUDGES = 64,
     BOUNCE_BYTES = 256 << 10,
     BOUNCE_PIECE = BOUNCE_BYTES / 8,
+    AREA_BYTES = BOUNCE_BYTES + ORIEL_CACHE_LINE, /* the rest takes what nudges fetch */
     /* From here on, asking the registration cache costs less than a copy. */
     REGISTERED_BYTES = 8 << 10,
     /* Bounds what one operation pins. */
@@ -44,6 +46,8 @@ static struct {
     entry_t *entries;
     uint64_t issued, retired, flushed; /* counts of entries */
     uint64_t puts_end;                 /* one past the last put */
+    uint64_t awaited;                  /* one past the last that a request waits for */
+    unsigned nudges;                   /* entries after the ring's, in use */
     unsigned char *bounce;
     oriel_registration_t bounce_handle;
     uint64_t bounce_taken, bounce_freed; /* counts of bytes */
@@ -56,14 +60,14 @@ bool oriel_queue_start(void)
     }
     /* Not from the pool, which would pin a whole chunk for it. */
     void *bounce =
-        mmap(NULL, BOUNCE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        mmap(NULL, AREA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (bounce == MAP_FAILED) {
         return false;
     }
     queue.bounce = bounce;
-    queue.entries = calloc(ENTRIES, sizeof *queue.entries);
+    queue.entries = calloc(ENTRIES + NUDGES, sizeof *queue.entries);
     if (queue.entries == NULL
-        || !oriel_device_register(oriel_address(bounce), BOUNCE_BYTES, MCA_BTL_REG_FLAG_LOCAL_WRITE,
+        || !oriel_device_register(oriel_address(bounce), AREA_BYTES, MCA_BTL_REG_FLAG_LOCAL_WRITE,
                                   &queue.bounce_handle)) {
         oriel_queue_stop();
         return false;
@@ -75,7 +79,7 @@ void oriel_queue_stop(void)
 {
     if (queue.bounce != NULL) {
         oriel_device_deregister(queue.bounce_handle);
-        munmap(queue.bounce, BOUNCE_BYTES);
+        munmap(queue.bounce, AREA_BYTES);
         free(queue.entries);
         memset(&queue, 0, sizeof queue);
     }
@@ -95,7 +99,7 @@ static void flush_puts(void)
     queue.flushed = queue.issued;
 }
 
-int oriel_queue_poll(void)
+static int retire(bool may_flush)
 {
     int count = 0;
     for (; queue.retired < queue.issued; count++) {
@@ -104,6 +108,9 @@ int oriel_queue_poll(void)
             break;
         }
         if (entry->kind == PUT && queue.flushed <= queue.retired) {
+            if (!may_flush) {
+                break;
+            }
             flush_puts();
         }
         if (entry->delivery.count != 0) {
@@ -119,9 +126,15 @@ int oriel_queue_poll(void)
     return count;
 }
 
+/* A BTL's flush blocks, so only a request that cannot complete without one is worth it here. */
+int oriel_queue_poll(void)
+{
+    return retire(queue.retired < queue.awaited);
+}
+
 /* Some devices connect on first use, from the host's event loop. The host's progress is safe here,
  * as the component's own callbacks find the lock taken and leave their work for later. */
-static void wait_a_moment(unsigned attempts)
+static void drive(unsigned attempts)
 {
     enum { ATTEMPTS_PER_HOST_PROGRESS = 1024 };
     oriel_device_poll();
@@ -130,19 +143,19 @@ static void wait_a_moment(unsigned attempts)
         opal_progress();
         oriel_btl_call_end();
     }
-    if (oriel_queue_poll() == 0 && attempts > 0) {
-        oriel_spin_back_off(opal_progress_yield_when_idle ? attempts * 4 : attempts / 8);
-    }
 }
 
-bool oriel_queue_wait_for(uint64_t ticket, uint64_t nanoseconds)
+static void back_off(unsigned attempts)
 {
-    uint64_t start = queue.retired < ticket ? oriel_clock_ns() : 0;
-    for (unsigned attempts = 0; queue.retired < ticket && oriel_clock_ns() - start < nanoseconds;
-         attempts++) {
-        wait_a_moment(attempts);
+    oriel_spin_back_off(opal_progress_yield_when_idle ? attempts * 4 : attempts / 8);
+}
+
+static void wait_a_moment(unsigned attempts)
+{
+    drive(attempts);
+    if (retire(true) == 0 && attempts > 0) {
+        back_off(attempts);
     }
-    return queue.retired >= ticket;
 }
 
 void oriel_queue_settle(void)
@@ -217,7 +230,7 @@ static int offer(entry_t *entry, const work_t *work)
     }
 }
 
-static void commit(entry_t *entry, const work_t *work)
+static void hand_to_device(entry_t *entry, const work_t *work)
 {
     memcpy(&entry->handle, work->place.handle, oriel_device.handle_bytes);
     for (unsigned attempts = 0;; attempts++) {
@@ -236,9 +249,14 @@ static void commit(entry_t *entry, const work_t *work)
         }
         wait_a_moment(attempts);
     }
+    oriel_counters.nic_operations++;
+}
+
+static void commit(entry_t *entry, const work_t *work)
+{
+    hand_to_device(entry, work);
     queue.issued++;
     queue.puts_end = entry->kind == PUT ? queue.issued : queue.puts_end;
-    oriel_counters.nic_operations++;
 }
 
 /* Registrations of operations under way may be all that stands in the way of a new one. */
@@ -382,7 +400,7 @@ void oriel_queue_read(oriel_place_t from, void *to, uint64_t bytes)
     move_plain(GET, from, to, bytes);
 }
 
-void oriel_queue_close_batch(oriel_target_t *target)
+void oriel_queue_close_batch(oriel_target_t *target, bool has_request)
 {
     entry_t *newest = &queue.entries[(queue.issued - 1) % ENTRIES];
     if (queue.retired == queue.issued || newest->ends_batch_of != NULL) {
@@ -391,33 +409,52 @@ void oriel_queue_close_batch(oriel_target_t *target)
     }
     oriel_target_begin_batch(target);
     newest->ends_batch_of = target;
+    queue.awaited = has_request ? queue.issued : queue.awaited;
 }
 
-static const void *issue_atomic(kind_t kind, work_t work)
+bool oriel_queue_nudges_land(uint64_t nanoseconds)
 {
-    work.local = take_bounce(sizeof(uint64_t));
-    work.local_handle = queue.bounce_handle;
-    commit(begin_entry(kind), &work);
-    return work.local;
+    uint64_t start = queue.nudges > 0 ? oriel_clock_ns() : 0;
+    for (unsigned attempts = 0; queue.nudges > 0; attempts++) {
+        if (atomic_load_explicit(&queue.entries[ENTRIES + queue.nudges - 1].done,
+                                 memory_order_acquire)) {
+            queue.nudges--;
+        } else if (oriel_clock_ns() - start >= nanoseconds) {
+            return false;
+        } else {
+            drive(attempts);
+            back_off(attempts);
+        }
+    }
+    return true;
 }
 
-uint64_t oriel_queue_increment(oriel_place_t place)
+void oriel_queue_nudge(oriel_place_t place)
 {
-    issue_atomic(FETCHING_OP, (work_t){.place = place,
-                                       .bytes = sizeof(uint64_t),
-                                       .op = MCA_BTL_ATOMIC_ADD,
-                                       .operand = 1});
-    return queue.issued;
+    if (queue.nudges == NUDGES) {
+        oriel_queue_nudges_land(UINT64_MAX);
+    }
+    entry_t *entry = &queue.entries[ENTRIES + queue.nudges++];
+    atomic_store_explicit(&entry->done, false, memory_order_relaxed);
+    entry->kind = FETCHING_OP;
+    hand_to_device(entry, &(work_t){.place = place,
+                                    .local = queue.bounce + BOUNCE_BYTES,
+                                    .local_handle = queue.bounce_handle,
+                                    .bytes = sizeof(uint64_t),
+                                    .op = MCA_BTL_ATOMIC_ADD,
+                                    .operand = 1});
 }
 
 static uint64_t atomic(kind_t kind, work_t work)
 {
     uint32_t narrow = 0;
     uint64_t wide = 0;
-    const void *old = issue_atomic(kind, work);
+    work.local = take_bounce(sizeof wide);
+    work.local_handle = queue.bounce_handle;
+    commit(begin_entry(kind), &work);
     oriel_queue_settle();
-    memcpy(&narrow, old, sizeof narrow);
-    memcpy(&wide, old, sizeof wide);
+    memcpy(&narrow, work.local, sizeof narrow);
+    memcpy(&wide, work.local, sizeof wide);
     return work.bytes == sizeof narrow ? narrow : wide;
 }
 

@@ -28,7 +28,7 @@ void oriel_queue_read(oriel_place_t from, void *to, uint64_t bytes);
 void oriel_queue_settle(void);
 
 /** Make what has just been issued a batch of the target's, which ends when that has retired. */
-void oriel_queue_close_batch(oriel_target_t *target);
+void oriel_queue_close_batch(oriel_target_t *target, bool has_request);
 
 /** Atomics on 4 or 8 bytes. They settle, and return the old value. */
 uint64_t oriel_queue_atomic(oriel_place_t place, mca_btl_base_atomic_op_t op, uint64_t operand,
@@ -36,12 +36,12 @@ uint64_t oriel_queue_atomic(oriel_place_t place, mca_btl_base_atomic_op_t op, ui
 uint64_t oriel_queue_compare_swap(oriel_place_t place, uint64_t expected, uint64_t value,
                                   size_t size);
 
-/** Add 1 to a 64-bit word, without waiting. Unlike a put, this needs no flush to be known to have
- *  landed. Returns a ticket. */
-uint64_t oriel_queue_increment(oriel_place_t place);
+/** Add 1 to a 64-bit word, beside the queue, so that nothing else waits for it. Unlike a put, this
+ *  needs no flush to be known to have landed. */
+void oriel_queue_nudge(oriel_place_t place);
 
-/** Whether all up to that ticket has retired, after waiting for it that long at most. */
-bool oriel_queue_wait_for(uint64_t ticket, uint64_t nanoseconds);
+/** Whether all nudges have landed, after waiting that long at most. */
+bool oriel_queue_nudges_land(uint64_t nanoseconds);
 
 /** Retire what is complete; returns how many. */
 int oriel_queue_poll(void);

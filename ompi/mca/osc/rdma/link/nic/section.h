@@ -4,10 +4,9 @@
  * The pushed epoch. An origin caches regions only while it is armed at their owner.
  *   Origin: write its `armed` flag; when that has landed, read the table.
  *   Owner:  remove the region; fence; for each flag that is set, clear it and add 1 to that
- * origin's `stale` word. Until all such pushes have landed, keep the region's handle alive and
- *           attach nothing at its addresses.
- * So an origin that read a region before it was removed is told before its handle dies or is
- * replaced. When the word moves, it drops what it has of all owners that share the word. One push
+ * origin's `stale` word. Until all such pushes have landed, attach nothing at its addresses.
+ * So an origin that read a region before it was removed is told before those addresses get another
+ * handle. When the word moves, it drops what it has of all owners that share the word. One push
  * disarms an origin, and further detaches cost the owner nothing until it is back.
  */
 #ifndef ORIEL_SECTION_H

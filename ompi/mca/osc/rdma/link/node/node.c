@@ -177,6 +177,9 @@ void oriel_node_listen(const oriel_window_t *window)
     if (window->neighbor_count > 1) {
         oriel_inbox_open(window->self->peer);
         oriel_progress_add(poll_node);
+        if (window->neighbor_count < window->size) {
+            oriel_progress_favor_neighbors();
+        }
     }
 }
 
