@@ -50,6 +50,7 @@ static void subscribe(oriel_region_cache_t *cache)
     }
 }
 
+/* The flag lands with a look-up's first get, and so before the one that validates its leaf. */
 static void arm(oriel_region_cache_t *cache)
 {
     uint8_t set = 1;
@@ -57,7 +58,6 @@ static void arm(oriel_region_cache_t *cache)
         oriel_queue_write(
             oriel_place_at(cache->remote.section, offsetof(oriel_section_t, armed) + cache->slot),
             &set, sizeof set);
-        oriel_queue_settle();
         cache->is_armed = true;
     }
 }

@@ -172,7 +172,8 @@ static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_le
         && (table->root = read_word(table->control, offsetof(oriel_control_t, table.root))) == 0) {
         return EMPTY;
     }
-    oriel_ref_t ref = table->root;
+    bool is_near = table->leaf != 0 && table->leaf_first <= address && address <= table->leaf_last;
+    oriel_ref_t ref = is_near ? table->leaf : table->root;
     for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
         oriel_node_t node = {0};
         oriel_place_t place;
@@ -183,6 +184,9 @@ static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_le
         oriel_queue_read(place, &node, sizeof node);
         oriel_queue_settle();
         if (node.is_leaf) {
+            table->leaf = ref;
+            table->leaf_first = node.first;
+            table->leaf_last = node.last;
             return validate_leaf(table, place, &node, address, view, handle);
         }
         ref = oriel_branch_way(&node, address);
@@ -204,7 +208,7 @@ static oriel_table_status_t look_at(oriel_remote_table_t *table, uint64_t addres
     unsigned failures = 0;
     for (uint64_t start = oriel_clock_ns();
          (outcome = descend(table, address, view, handle)) == AGAIN;) {
-        table->root = 0;
+        table->root = table->leaf = 0;
         if (++failures >= FAILURES_BEFORE_ASKING) {
             ask_for_pause(table, PAUSE_IN_ATTEMPTS * (oriel_clock_ns() - start));
             /* The owner may be waiting for this core, part-way through a change. */

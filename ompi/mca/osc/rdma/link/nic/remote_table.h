@@ -13,7 +13,9 @@
 typedef struct {
     oriel_place_t control, section;
     int ranks;
-    oriel_ref_t root;      /* as last seen */
+    oriel_ref_t root; /* as last seen */
+    oriel_ref_t leaf; /* likewise, with its bounds: a shortcut, which is validated like any way */
+    uint64_t leaf_first, leaf_last;
     unsigned char *chunks; /* their locators, sorted by ref */
     uint64_t chunk_count;
     unsigned char *handle_blocks; /* their locators */
