@@ -5,7 +5,7 @@ source test/tools/common.bash
 
 # shellcheck disable=SC2016 # these are meant to stay text
 words=('two words' '' '*' '$(false)' "it's" '"' $'a\nb' --env --help --version --progress-thread
-    --mca mca_base_component_path SYSTEM_DEFAULT)
+    --report --report=x --audit --mca mca_base_component_path SYSTEM_DEFAULT)
 succeeds "$orielrun" -n 1 printf '<%s>' "${words[@]}"
 output_is "$(printf '<%s>' "${words[@]}")"
 
@@ -21,6 +21,18 @@ succeeds "$orielrun" --progress-thread --env
 output_has "export $thread='1'"
 succeeds "$orielrun" --env
 output_lacks "$thread"
+
+succeeds "$orielrun" --report -n 1 --audit printenv OMPI_MCA_osc_rdma_{report,audit}
+output_is $'1\n1'
+name=$'-a b=\'$(false)"`*\\\n.json'
+succeeds env -C "$scratch" "$orielrun" "--report=$name" -n 1 printenv OMPI_MCA_osc_rdma_report_file
+output_is "$scratch/$name"
+succeeds sh -c "$("$orielrun" "--report=/$name" --env); printenv OMPI_MCA_osc_rdma_report_file"
+output_is "/$name"
+fails "$orielrun" --report= -n 1 true
+output_has 'needs the name of a file'
+succeeds "$orielrun" --report-pid "$scratch/pid" -n 1 true
+[[ -s $scratch/pid ]] || fail "mpirun did not get its own --report-pid"
 
 succeeds "$orielrun" --help
 output_has --progress-thread
