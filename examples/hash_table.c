@@ -1,6 +1,6 @@
 /* A hash table spread over all ranks, on a dynamic window. Plain MPI-3.
  *
- *   hash_table [ENTRIES_PER_RANK]
+ *   hash_table [ENTRIES_PER_RANK [alloc_mem|malloc]]
  *
  * Each rank holds a share of the buckets. To insert, a rank allocates an entry in its own memory,
  * attaches it to the window, and swaps it in at the head of its bucket's chain, wherever that is.
@@ -11,6 +11,7 @@
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* A rank and an address in one word, so that one atomic swap replaces both. */
 typedef uint64_t link_t;
@@ -36,14 +37,32 @@ static void expect(bool holds, const char *problem)
     if (!holds) {
         fprintf(stderr, "hash_table: %s\n", problem);
         MPI_Abort(MPI_COMM_WORLD, 1);
+        exit(1);
     }
 }
 
+/* MPI_Alloc_mem is the faster choice: ranks on the same node can map its memory. */
+static bool use_malloc;
+
 static void *allocate(size_t bytes)
 {
-    void *memory;
-    MPI_Alloc_mem((MPI_Aint) bytes, MPI_INFO_NULL, &memory);
+    void *memory = NULL;
+    if (use_malloc) {
+        memory = malloc(bytes);
+    } else {
+        MPI_Alloc_mem((MPI_Aint) bytes, MPI_INFO_NULL, &memory);
+    }
+    expect(memory != NULL, "out of memory");
     return memory;
+}
+
+static void release(void *memory)
+{
+    if (use_malloc) {
+        free(memory);
+    } else {
+        MPI_Free_mem(memory);
+    }
 }
 
 static link_t link_to(int rank, MPI_Aint address)
@@ -95,13 +114,13 @@ static void table_close(table_t *table)
     MPI_Barrier(MPI_COMM_WORLD);
     for (long i = 0; i < table->entry_count; i++) {
         MPI_Win_detach(table->window, table->entries[i]);
-        MPI_Free_mem(table->entries[i]);
+        release(table->entries[i]);
     }
     MPI_Win_detach(table->window, table->buckets);
     MPI_Win_free(&table->window);
-    MPI_Free_mem(table->buckets);
-    MPI_Free_mem(table->bucket_addresses);
-    MPI_Free_mem(table->entries);
+    release(table->buckets);
+    release(table->bucket_addresses);
+    release(table->entries);
 }
 
 static void table_insert(table_t *table, uint64_t key, uint64_t value)
@@ -178,7 +197,10 @@ int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
     long per_rank = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
-    expect(per_rank > 0, "usage: hash_table [ENTRIES_PER_RANK]");
+    const char *memory = argc > 2 ? argv[2] : "alloc_mem";
+    use_malloc = !strcmp(memory, "malloc");
+    expect(per_rank > 0 && (use_malloc || !strcmp(memory, "alloc_mem")),
+           "usage: hash_table [ENTRIES_PER_RANK [alloc_mem|malloc]]");
     table_t table;
     table_open(&table, per_rank);
     uint64_t keys = (uint64_t) per_rank * table.ranks;
