@@ -44,7 +44,7 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
     self = (oriel_target_t){
         .base = neighbor->memory.base, .control = &control, .link = &link, .window = window};
     oriel_memory_init(&self.memory, neighbor->peer, true, &control.table,
-                      window->dynamic ? NULL : &neighbor->memory);
+                      window->dynamic ? NULL : &neighbor->memory, &window->tally);
     *target = &self;
     return MPI_SUCCESS;
 }

@@ -4,10 +4,11 @@
 #include <limits.h>
 
 #include "ompi/runtime/mpiruntime.h"
-#include "opal/mca/base/mca_base_pvar.h"
 
+#include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/diagnostics/variables.h"
 #include "ompi/mca/osc/rdma/link/bml.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
@@ -38,14 +39,6 @@ static void register_number(const char *name, unsigned *number, unsigned initial
     (void) mca_base_component_var_register(&public_name, name, help, MCA_BASE_VAR_TYPE_UNSIGNED_INT,
                                            NULL, 0, 0, OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY,
                                            number);
-}
-
-static void register_counter(const char *name, unsigned long *counter, const char *help)
-{
-    (void) mca_base_component_pvar_register(
-        &public_name, name, help, OPAL_INFO_LVL_4, MCA_BASE_PVAR_CLASS_COUNTER,
-        MCA_BASE_VAR_TYPE_UNSIGNED_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
-        MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, NULL, NULL, NULL, counter);
 }
 
 static void register_link(void)
@@ -99,19 +92,7 @@ static int component_register(void)
                   "process_vm_writev while that rank is not calling MPI");
     register_flag("no_locks", &oriel_settings.no_locks, false, OPAL_INFO_LVL_5,
                   "Default of the no_locks info key");
-    register_counter("mailbox_batches", &oriel_counters.mailbox_batches,
-                     "Batches posted for the private memory of ranks on the same node");
-    register_counter("claim_backs", &oriel_counters.claim_backs,
-                     "Batches and large transfers that this process applied itself, by CMA");
-    register_counter("messages_sent", &oriel_counters.messages_sent,
-                     "Messages sent through a BTL, replies included");
-    register_counter("datatypes_sent", &oriel_counters.datatypes_sent,
-                     "Descriptions of target datatypes sent through a BTL");
-    register_counter("nic_operations", &oriel_counters.nic_operations,
-                     "Puts, gets and atomic operations given to a BTL");
-    register_counter("bounced_bytes", &oriel_counters.bounced_bytes,
-                     "Bytes of large RDMA transfers that were copied because their buffer could "
-                     "not be registered");
+    oriel_variables_register(&public_name);
     return OMPI_SUCCESS;
 }
 
@@ -142,6 +123,19 @@ static int component_query(ompi_win_t *win, void **base, size_t size, int disp_u
     return (int) oriel_min(priority, INT_MAX);
 }
 
+static int component_select(ompi_win_t *win, void **base, size_t size, int disp_unit,
+                            struct ompi_communicator_t *comm, opal_info_t *info, int flavor,
+                            int *model)
+{
+    int error = oriel_create(win, base, size, disp_unit, comm, info, flavor, model);
+    if (error == OMPI_SUCCESS) {
+        oriel_enter();
+        oriel_ledger_enter(oriel_module_of(win));
+        oriel_leave();
+    }
+    return error;
+}
+
 static int component_finalize(void)
 {
     oriel_enter();
@@ -166,6 +160,6 @@ ompi_osc_base_component_t ORIEL_OSC_COMPONENT = {
         },
     .osc_init = component_init,
     .osc_query = component_query,
-    .osc_select = oriel_create,
+    .osc_select = component_select,
     .osc_finalize = component_finalize,
 };

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 #include "opal/mca/common/oriel/heap.h"
 
 static int fail_flavor(ompi_win_t *win, const char *call)
@@ -56,6 +57,8 @@ static int attach(oriel_module_t *module, void *base, size_t size)
     }
     switch (status) {
     case ORIEL_TABLE_OK:
+        oriel_level_raise(&module->window.tally.regions);
+        oriel_level_raise(&oriel_counters.regions);
         return MPI_SUCCESS;
     case ORIEL_TABLE_OVERLAP:
         return oriel_fail(win, MPI_ERR_RMA_ATTACH,
@@ -89,6 +92,8 @@ static int detach(oriel_module_t *module, const void *base)
     if ((module->empty_table != NULL
          && oriel_table_remove(module->empty_table, oriel_address(base)) == ORIEL_TABLE_OK)
         || oriel_window_detach(&module->window, oriel_address(base)) == ORIEL_TABLE_OK) {
+        module->window.tally.regions.now--;
+        oriel_counters.regions.now--;
         return MPI_SUCCESS;
     }
     return oriel_fail(module->window.win, MPI_ERR_BASE, "No attached region starts at %p.", base);

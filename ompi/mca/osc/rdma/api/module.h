@@ -9,6 +9,7 @@
 
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/link/window.h"
+#include "opal/mca/common/oriel/list.h"
 
 typedef enum {
     ORIEL_ACCESS_NONE,
@@ -50,6 +51,8 @@ typedef struct {
         int fortran_handle;
         ompi_errhandler_t *handler;
     } refused_free;
+    oriel_list_item_t in_ledger;
+    struct oriel_audit *audit; /* or NULL */
 } oriel_module_t;
 
 ORIEL_INLINE oriel_module_t *oriel_module_of(const ompi_win_t *win)

@@ -75,6 +75,7 @@ ORIEL_INLINE int try_plain(ompi_win_t *win, plain_t plain, int rank, ptrdiff_t d
         if (ORIEL_LIKELY(oriel_memory_hits_mapped(&target->memory, address, plain.bytes))
             && (request == NULL || oriel_is_passive(module))) {
             uint64_t shift = target->memory.last.shift;
+            oriel_tally_operation(&module->window.tally, ORIEL_ROUTE_DIRECT, plain.bytes);
             if (request != NULL) {
                 *request = &ompi_request_empty;
                 oriel_progress_idle();

@@ -31,10 +31,11 @@ static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region
 }
 
 void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
-                       const oriel_table_head_t *table, const oriel_region_t *fixed)
+                       const oriel_table_head_t *table, const oriel_region_t *fixed,
+                       oriel_tally_t *tally)
 {
-    *memory =
-        (oriel_memory_t){.table = table, .owner = owner, .dynamic = fixed == NULL, .own = own};
+    *memory = (oriel_memory_t){
+        .table = table, .owner = owner, .tally = tally, .dynamic = fixed == NULL, .own = own};
     if (fixed != NULL) {
         memory->last = view_of(memory, fixed);
     }
@@ -64,6 +65,8 @@ static oriel_table_status_t hit(oriel_memory_t *memory, uint64_t address)
     }
     oriel_region_t region;
     oriel_table_status_t status = oriel_table_find(memory->table, memory->owner, address, &region);
+    memory->tally->events[ORIEL_TABLE_LOOKUPS]++;
+    memory->tally->events[ORIEL_TABLE_MISSES] += status == ORIEL_TABLE_ABSENT;
     if (status == ORIEL_TABLE_ABSENT && memory->source != NULL) {
         status = memory->source->fetch(memory->source, address, &region);
     }
@@ -79,6 +82,7 @@ static void drop_stale_views(oriel_memory_t *memory)
     uint64_t detaches = atomic_load_explicit(&memory->table->detaches, memory_order_acquire);
     if (detaches != memory->detaches) {
         memory->detaches = detaches;
+        memory->tally->events[ORIEL_EPOCH_CHANGES] += memory->last.length != 0;
         drop_views(memory);
     }
 }

@@ -6,7 +6,7 @@
 #ifndef ORIEL_MEMORY_H
 #define ORIEL_MEMORY_H
 
-#include "ompi/mca/osc/rdma/core/layout.h"
+#include "ompi/mca/osc/rdma/core/tally.h"
 #include "opal/mca/common/oriel/region_table.h"
 
 typedef struct {
@@ -33,6 +33,7 @@ typedef struct {
     const oriel_table_head_t *table;
     oriel_peer_t *owner;
     oriel_region_source_t *source; /* or NULL */
+    oriel_tally_t *tally;
     bool dynamic;
     bool own;
     bool unmappable; /* for good, once a mapping has failed: see view_of */
@@ -56,7 +57,8 @@ typedef struct {
 
 /** `fixed` is the whole of a window that is not dynamic, and NULL for one that is. */
 void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
-                       const oriel_table_head_t *table, const oriel_region_t *fixed);
+                       const oriel_table_head_t *table, const oriel_region_t *fixed,
+                       oriel_tally_t *tally);
 
 ORIEL_INLINE bool oriel_range_holds(uint64_t base, uint64_t length, uint64_t address,
                                     uint64_t bytes)

@@ -2,7 +2,7 @@
 #ifndef ORIEL_SETTINGS_H
 #define ORIEL_SETTINGS_H
 
-#include <stdbool.h>
+#include "ompi/mca/osc/rdma/core/tally.h"
 
 enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE, ORIEL_LINK_NIC };
 
@@ -20,11 +20,12 @@ typedef struct {
 /* Guarded by the process lock. */
 typedef struct {
     unsigned long mailbox_batches;
-    unsigned long claim_backs;
     unsigned long messages_sent;
     unsigned long datatypes_sent;
     unsigned long nic_operations;
     unsigned long bounced_bytes;
+    unsigned long put_retries, get_retries; /* offers that a BTL had no room for */
+    oriel_level_t regions;
 } oriel_counters_t;
 
 extern oriel_settings_t oriel_settings;

@@ -25,6 +25,7 @@ typedef struct oriel_window {
     oriel_target_t ***pages; /* a page without targets is a shared one, full of NULL */
     int size;
     oriel_pending_errors_t errors;
+    oriel_tally_t tally;
     oriel_target_t *busy; /* has every target with unfinished batches, and perhaps others */
     struct ompi_win_t *win;
     int rank;

@@ -20,6 +20,7 @@ enum {
 
 static int message_transfer(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
+    oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_MESSAGE, transfer);
     return oriel_encode((oriel_remote_t *) target, transfer);
 }
 

@@ -102,6 +102,7 @@ int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *t
     if (oriel_nic_peer_place(peer, transfer->target.address, size, &place) == 0) {
         return oriel_nic_peer_fail_vanished(peer);
     }
+    oriel_tally_transfer(&window->tally, ORIEL_ROUTE_RDMA, transfer);
     word_t old = element_of(
         apply(place, transfer->action, oriel_pointer(transfer->operand.address), size), size);
     if (transfer->action.traits & ORIEL_FETCHES) {

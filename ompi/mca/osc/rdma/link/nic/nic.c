@@ -1,6 +1,7 @@
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/nic/accumulate.h"
 #include "ompi/mca/osc/rdma/link/nic/locks.h"
 #include "ompi/mca/osc/rdma/link/nic/queue.h"
@@ -50,8 +51,16 @@ static int nic_transfer(oriel_target_t *target, const oriel_transfer_t *transfer
     if (error != MPI_SUCCESS) {
         return error;
     }
-    return transfer->action.traits & ORIEL_ATOMIC ? oriel_nic_accumulate(peer, transfer)
-                                                  : move(peer, transfer);
+    oriel_tally_t *tally = &target->window->tally;
+    oriel_tally_transfer(tally, ORIEL_ROUTE_RDMA, transfer);
+    tally->events[ORIEL_LOCKED_ELEMENTS] += oriel_nic_is_native(transfer);
+    /* The queue keeps the process lock, so all retries from here on are this transfer's. */
+    oriel_counters.put_retries = oriel_counters.get_retries = 0;
+    error = transfer->action.traits & ORIEL_ATOMIC ? oriel_nic_accumulate(peer, transfer)
+                                                   : move(peer, transfer);
+    tally->events[ORIEL_PUT_RETRIES] += oriel_counters.put_retries;
+    tally->events[ORIEL_GET_RETRIES] += oriel_counters.get_retries;
+    return error;
 }
 
 static void nic_lock(oriel_target_t *target, bool exclusive)

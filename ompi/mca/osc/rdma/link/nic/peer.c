@@ -21,7 +21,7 @@ oriel_nic_peer_t *oriel_nic_peer(oriel_window_t *window, int rank)
                             .length = oriel_exposure_card(exposure, rank)->memory_length};
     oriel_region_cache_init(&peer->cache, exposure, rank);
     oriel_memory_init(&peer->super.memory, window->self->peer, false, &peer->cache.head,
-                      window->dynamic ? NULL : &fixed);
+                      window->dynamic ? NULL : &fixed, &window->tally);
     peer->super.memory.source = &peer->cache.source;
     exposure->peers[rank] = peer;
     return peer;

@@ -247,6 +247,8 @@ static void hand_to_device(entry_t *entry, const work_t *work)
             && status != OPAL_ERR_RESOURCE_BUSY) {
             oriel_abort("a BTL turned down an RDMA operation");
         }
+        oriel_counters.put_retries += entry->kind == PUT;
+        oriel_counters.get_retries += entry->kind == GET;
         wait_a_moment(attempts);
     }
     oriel_counters.nic_operations++;

@@ -202,7 +202,8 @@ static ORIEL_NOINLINE void claim_back(mailbox_t *mailbox)
     }
     oriel_ring_reply(ring, number)->note = service_of(status);
     oriel_ring_finish(ring, number);
-    oriel_counters.claim_backs++;
+    mailbox->in_ring[number % ORIEL_RING_SLOTS]
+        ->node->super.window->tally.events[ORIEL_CLAIM_BACKS]++;
 }
 
 static bool target_is_away(const mailbox_t *mailbox)
@@ -341,7 +342,7 @@ static oriel_cma_status_t move_unstaged(oriel_node_target_t *node, oriel_walk_t 
         oriel_cma_add(walk->transfer->action, &run, oriel_cursor_take(&walk->operand, bytes),
                       oriel_cursor_take(&walk->result, bytes));
     }
-    oriel_counters.claim_backs++;
+    node->super.window->tally.events[ORIEL_CLAIM_BACKS]++;
     return oriel_cma_end();
 }
 
@@ -418,6 +419,7 @@ static void post_early(mailbox_t *mailbox)
 
 int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *transfer)
 {
+    oriel_tally_transfer(&node->super.window->tally, ORIEL_ROUTE_MAILBOX, transfer);
     if (oriel_transfer_is_plain(transfer) && transfer->bytes < UNSTAGED_BYTES) {
         oriel_parcel_t *open = node->mailbox != NULL ? node->mailbox->open : NULL;
         oriel_batch_t *batch = open != NULL && open->node == node

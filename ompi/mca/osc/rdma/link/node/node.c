@@ -10,16 +10,19 @@
 /* Mappings are never undone, so other threads may go on while this one copies. */
 static void go_direct(oriel_target_t *target, const oriel_transfer_t *transfer, uint64_t shift)
 {
+    oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_DIRECT, transfer);
     oriel_leave();
     oriel_transfer_apply(transfer, target->control, shift);
     oriel_enter();
 }
 
-static int route_block(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *block)
+static int route_block(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *block,
+                       uint64_t *mailed)
 {
     oriel_buffer_t buffer = oriel_buffer_of(block->address, block->length);
     oriel_reach_t reach = oriel_memory_reach(&node->super.memory, &buffer);
     if (reach.kind != ORIEL_REACH_MAPPED) {
+        *mailed += block->length;
         return oriel_mailbox_add_run(node, walk, block);
     }
     oriel_applier_t applier = {.control = node->super.control};
@@ -31,15 +34,17 @@ static int route_block(oriel_node_target_t *node, oriel_walk_t *walk, const orie
 static int route_each_block(oriel_node_target_t *node, const oriel_transfer_t *transfer)
 {
     int error = MPI_SUCCESS;
+    uint64_t mailed = 0;
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     while (walk.left > 0 && error == MPI_SUCCESS) {
         oriel_run_t run = oriel_walk_next(&walk, ORIEL_WALK_STAGE_BYTES);
         for (uint64_t i = 0; i < run.count && error == MPI_SUCCESS; i++) {
             oriel_run_t block = oriel_run_of(oriel_run_block(&run, i), run.length);
-            error = route_block(node, &walk, &block);
+            error = route_block(node, &walk, &block, &mailed);
         }
     }
+    oriel_tally_mixture(&node->super.window->tally, transfer, mailed);
     return error;
 }
 
@@ -162,7 +167,8 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
         .neighbor = neighbor,
     };
     oriel_memory_init(&node->super.memory, neighbor->holder, neighbor->holder == window->self->peer,
-                      &neighbor->control->table, window->dynamic ? NULL : &neighbor->memory);
+                      &neighbor->control->table, window->dynamic ? NULL : &neighbor->memory,
+                      &window->tally);
     *target = &node->super;
     return MPI_SUCCESS;
 }
