@@ -10,39 +10,13 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=2 routes=ucp full
 // run: ranks=3 routes=ucp,ucp-pml-ucx mca=btl_ucp_max_keys=2 full
+#include "support/threads.h"
 #include "support/window.h"
-
-#include <pthread.h>
 
 enum { THREADS = 3, ROUNDS = 40, WORDS = 1500, COUNTER = THREADS * WORDS };
 
 static struct window window;
 static MPI_Comm comms[THREADS];
-
-struct task {
-    void (*run)(int thread);
-    int thread;
-};
-
-static void *run_task(void *argument)
-{
-    const struct task *task = argument;
-    task->run(task->thread);
-    return NULL;
-}
-
-static void in_threads(void (*run)(int thread))
-{
-    pthread_t threads[THREADS];
-    struct task tasks[THREADS];
-    for (int i = 0; i < THREADS; i++) {
-        tasks[i] = (struct task){run, i};
-        EXPECT(pthread_create(&threads[i], NULL, run_task, &tasks[i]), 0);
-    }
-    for (int i = 0; i < THREADS; i++) {
-        pthread_join(threads[i], NULL);
-    }
-}
 
 /* Sends to the previous rank's thread of the same number, and hears from the next rank's. */
 static MPI_Aint pass_back(int thread, MPI_Aint mine)
@@ -146,23 +120,23 @@ int main(int argc, char **argv)
     window = window_open(DYNAMIC, (COUNTER + 1) * sizeof(int64_t));
     if (part("attach")) {
         epoch_open(&window, LOCK_ALL);
-        in_threads(attach_and_detach);
+        in_threads(THREADS, attach_and_detach);
         epoch_close(&window, LOCK_ALL);
     }
     if (part("locks")) {
-        in_threads(lock_own_targets);
+        in_threads(THREADS, lock_own_targets);
         window_settle(&window);
         EXPECT(window.words[COUNTER], ROUNDS / 4 * ranks);
     }
     if (part("requests")) {
         window.words[COUNTER] = 0;
         epoch_open(&window, LOCK_ALL);
-        in_threads(use_requests);
+        in_threads(THREADS, use_requests);
         epoch_close(&window, LOCK_ALL);
         EXPECT(window.words[COUNTER], ROUNDS * THREADS);
     }
     if (part("windows")) {
-        in_threads(use_own_windows);
+        in_threads(THREADS, use_own_windows);
     }
     window_close(&window);
     for (int i = 0; i < THREADS; i++) {

@@ -142,7 +142,9 @@ int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **targe
 static void push_all(oriel_window_t *window, oriel_completion_t completion)
 {
     for (oriel_target_t *target = window->busy; target != NULL; target = target->next_busy) {
-        target->pushed = target->issued;
+        /* No further than this push goes, since other threads' drains wait for it too. */
+        uint64_t goal = oriel_target_goal(target, completion);
+        target->pushed = goal > target->pushed ? goal : target->pushed;
         target->link->push(target, completion);
     }
 }
