@@ -1,23 +1,13 @@
 """Every test, in the order in which they start."""
 
-import platform
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from execute import succeeds
 from lint import lint_tests
 from model import BUILD, ROOT, Test
 from mpi import mpi_tests
-
-# The sanitizers' fixed shadow memory collides with the mappings of a kernel that randomizes more
-# than 28 address bits.
-FIXED_ADDRESSES = ["setarch", platform.machine(), "--addr-no-randomize"]
-
-
-def sanitizer_prefix() -> list[str]:
-    # A container may forbid the personality call; most kernels then work without it.
-    return FIXED_ADDRESSES if succeeds([*FIXED_ADDRESSES, "true"]) else []
+from sanitizers import sanitizer_prefix
 
 
 def unit_tests() -> Iterator[Test]:

@@ -1,12 +1,17 @@
 """The MPI tests: the programs in test/mpi and test/cases, run as their header lines say.
 
-    // run: ranks=1,2 routes=direct,mailbox [mca=NAME=VALUE]... [args=WORD]... [full] [aborts]
-            [stderr=REGEX]
+    // run: ranks=1,2 routes=direct,mailbox [mca=NAME=VALUE]... [args=WORD]...
+            [sanitizers=asan,tsan] [full] [aborts] [stderr=REGEX]
 
 Each number of ranks on each route is one test. With `full` it runs only under --full, with
 `aborts` it must exit non-zero, and REGEX, which takes the rest of the line, must match its output.
+With `sanitizers` it runs on each one's build of Oriel, in place of the main build.
+
+A program that runs on five ranks or more, with no setting or argument, is taken to run on any
+number. Under --full it then also runs as a crowd of 64.
 """
 
+import itertools
 import os
 import re
 from collections.abc import Iterator
@@ -15,8 +20,11 @@ from pathlib import Path
 
 from model import BUILD, JOBS, ROOT, Test
 from routes import HOSTS, ROUTES, deal, why_not
+from sanitizers import FLAGS, sanitizer_prefix
 
 FULL_SECONDS = 600
+CROWD_RANKS = 64
+CROWD_ROUTES = ["direct", "hosts"]
 
 
 class HeaderError(Exception):
@@ -29,6 +37,7 @@ class Header:
     routes: list[str] = field(default_factory=list)
     mca: dict[str, str] = field(default_factory=dict)
     arguments: list[str] = field(default_factory=list)
+    sanitizers: list[str] = field(default_factory=list)
     full: bool = False
     aborts: bool = False
     output: str | None = None
@@ -48,6 +57,8 @@ def parse_header(line: str) -> Header:
                 header.mca[name] = value
             case ["args", argument]:
                 header.arguments.append(argument)
+            case ["sanitizers", names] if set(names.split(",")) <= set(FLAGS):
+                header.sanitizers = names.split(",")
             case ["full"]:
                 header.full = True
             case ["aborts"]:
@@ -63,11 +74,11 @@ def parse_header(line: str) -> Header:
     return header
 
 
-def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
+def launch_command(route_name: str, ranks: int, header: Header, build: Path = BUILD) -> list[str]:
     route = ROUTES[route_name]
     crowded = ranks * JOBS > len(os.sched_getaffinity(0))
     mca = {"mpi_yield_when_idle": str(int(crowded))} | route.mca | header.mca
-    command = [str(BUILD / "bin/orielrun"), "--bind-to", "none"]
+    command = [str(build / "bin/orielrun"), "--bind-to", "none"]
     # The host list gives its own slots, and mpirun may ignore that list when it can oversubscribe.
     command += [] if route.across_hosts else ["--oversubscribe"]
     command += ["-n", str(ranks), "-x", f"ORIEL_TEST_ROUTE={route_name}"]
@@ -80,27 +91,48 @@ def launch_command(route_name: str, ranks: int, header: Header) -> list[str]:
     return ["env", "HOSTS_SHARE_PIDS=1", *command] if route.share_pids else command
 
 
+def test_of(program: str, header: Header, route: str, ranks: int, sanitizer: str | None) -> Test:
+    # Lines that differ only in their parameters still need different names.
+    details = header.arguments + [f"{name}={value}" for name, value in header.mca.items()]
+    name = ":".join([program, *details, route, f"n{ranks}"])
+    build = BUILD / sanitizer if sanitizer else BUILD
+    command = launch_command(route, ranks, header, build)
+    command += [str(build / "test" / program), *header.arguments]
+    targets = ["all", f"test/{program}"]
+    if sanitizer:
+        name = f"{sanitizer}/{name}"
+        command = [*sanitizer_prefix(), *command]
+        targets = [f"{sanitizer}:{target}" for target in targets]
+    return Test(
+        name,
+        command,
+        targets=tuple(targets),
+        seconds=FULL_SECONDS if header.full else Test.seconds,
+        full=header.full,
+        aborts=header.aborts,
+        output=header.output,
+        skip_reason=why_not(ROUTES[route]),
+    )
+
+
+def crowd_of(headers: list[Header]) -> Header:
+    plain = [it for it in headers if it == Header(it.ranks, it.routes, full=it.full)]
+    scales = any(max(header.ranks) >= 5 for header in plain)
+    named = {route for header in plain for route in header.routes}
+    routes = [route for route in CROWD_ROUTES if scales and route in named]
+    return Header([CROWD_RANKS], routes, full=True)
+
+
 def tests_of(source: Path) -> Iterator[Test]:
     program = f"{source.parent.name}/{source.stem}"
     lines = re.findall(r"^// run:(.*)", source.read_text(), re.MULTILINE)
     if not lines:
         raise HeaderError("it has no '// run:' line")
-    for header in map(parse_header, lines):
-        # Lines that differ only in their parameters still need different names.
-        details = header.arguments + [f"{name}={value}" for name, value in header.mca.items()]
-        for route in header.routes:
-            for ranks in header.ranks:
-                launch = launch_command(route, ranks, header)
-                yield Test(
-                    ":".join([program, *details, route, f"n{ranks}"]),
-                    [*launch, str(BUILD / "test" / program), *header.arguments],
-                    targets=("all", f"test/{program}"),
-                    seconds=FULL_SECONDS if header.full else Test.seconds,
-                    full=header.full,
-                    aborts=header.aborts,
-                    output=header.output,
-                    skip_reason=why_not(ROUTES[route]),
-                )
+    headers = [parse_header(line) for line in lines]
+    for header in [*headers, crowd_of(headers)]:
+        builds: list[str | None] = [*header.sanitizers] or [None]
+        for sanitizer, route, ranks in itertools.product(builds, header.routes, header.ranks):
+            yield test_of(program, header, route, ranks, sanitizer)
 
 
 def mpi_tests() -> Iterator[Test]:

@@ -34,6 +34,16 @@ static oriel_receiver_t *deliver;
 /* A callback adds to these without the process lock. The newest is first: order does not matter. */
 static _Atomic(held_t *) all_held;
 
+/* A BTL reuses its buffers for sends and receives, in an order that TSan cannot see. */
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#define BUFFER_TAKEN() __tsan_acquire(&deliver)
+#define BUFFER_RETURNED() __tsan_release(&deliver)
+#else
+#define BUFFER_TAKEN()
+#define BUFFER_RETURNED()
+#endif
+
 static held_t *new_held(size_t bytes)
 {
     held_t *held = malloc(sizeof *held + bytes);
@@ -55,6 +65,7 @@ static void hold(held_t *held)
 static void hold_segments(const mca_btl_base_segment_t *segments, size_t count)
 {
     size_t bytes = 0;
+    BUFFER_TAKEN();
     for (size_t i = 0; i < count; i++) {
         bytes += segments[i].seg_len;
     }
@@ -64,6 +75,7 @@ static void hold_segments(const mca_btl_base_segment_t *segments, size_t count)
         memcpy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
         held->bytes += segment->seg_len;
     }
+    BUFFER_RETURNED();
     hold(held);
 }
 
@@ -136,6 +148,7 @@ static mca_btl_base_descriptor_t *refer_to(mca_bml_base_btl_t *lane, size_t byte
                                              payload_bytes, payload, 0, &convertor);
     mca_bml_base_prepare_src(lane, &convertor, MCA_BTL_NO_ORDER, bytes, &taken, FLAGS, &descriptor);
     OBJ_DESTRUCT(&convertor);
+    BUFFER_TAKEN();
     if (descriptor != NULL && taken != payload_bytes) {
         mca_bml_base_free(lane, descriptor);
         return NULL;
@@ -152,6 +165,7 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
         payload_bytes != 0 ? refer_to(lane, bytes, payload, payload_bytes) : NULL;
     if (descriptor == NULL) {
         mca_bml_base_alloc(lane, &descriptor, MCA_BTL_NO_ORDER, bytes + payload_bytes, FLAGS);
+        BUFFER_TAKEN();
         if (descriptor != NULL) {
             descriptor->des_segments[0].seg_len = bytes + payload_bytes;
         }
@@ -182,6 +196,7 @@ static bool try_send(const oriel_draft_t *draft)
 {
     draft->descriptor->des_segments[0].seg_len = draft->bytes;
     draft->descriptor->des_cbfunc = on_sent;
+    BUFFER_RETURNED();
     oriel_btl_call_begin();
     int status = mca_bml_base_send(draft->lane, draft->descriptor, TAG);
     oriel_btl_call_end();
