@@ -45,7 +45,8 @@ static void look_up(const oriel_table_head_t *head, oriel_peer_t *owner, uint64_
     uint64_t slot = address / SLOT_SIZE;
     uint64_t before = shared->phase[slot];
     oriel_region_t found;
-    oriel_table_status_t status = oriel_table_find(head, owner, address, &found);
+    static _Thread_local oriel_finger_t finger;
+    oriel_table_status_t status = oriel_table_find_from(&finger, head, owner, address, &found);
     uint64_t after = shared->phase[slot];
 
     if (status == ORIEL_TABLE_OK) {

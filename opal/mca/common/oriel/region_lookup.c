@@ -66,8 +66,7 @@ static void wait_for_owner(oriel_node_t *node, unsigned failures)
 }
 
 /* One walk from `ref` down. A torn node is read again in place: the way to it is still good. */
-static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address,
-                                oriel_leaf_view_t *view)
+static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address, oriel_leaf_view_t *view, oriel_finger_t *finger)
 {
     for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
         oriel_node_t *node = oriel_peer_at(owner, ref, sizeof *node);
@@ -81,6 +80,7 @@ static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t a
             wait_for_owner(node, ++failures);
         }
         if (reading != READ_BRANCH) {
+            *finger = (oriel_finger_t){node, depth};
             return reading;
         }
     }
@@ -88,14 +88,20 @@ static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t a
 }
 
 static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t *owner,
-                                    uint64_t address, oriel_leaf_view_t *view)
+                                    uint64_t address, oriel_leaf_view_t *view, oriel_finger_t *finger)
 {
+    const oriel_node_t *recent = finger->leaf;
+    oriel_ref_t child = 0;
+    if (recent != NULL && oriel_node_covers(recent, address)
+        && read_node(recent, address, view, &child) == READ_LEAF) {
+        return ORIEL_TABLE_OK;
+    }
     for (unsigned attempts = 0;; attempts++) {
         oriel_ref_t root = ORIEL_NODE_LOAD(head->root);
         if (root == 0) {
             return ORIEL_TABLE_ABSENT;
         }
-        reading_t reading = descend(owner, root, address, view);
+        reading_t reading = descend(owner, root, address, view, finger);
         if (reading != READ_ASTRAY) {
             return reading == READ_LEAF ? ORIEL_TABLE_OK : ORIEL_TABLE_NO_MEMORY;
         }
@@ -104,13 +110,10 @@ static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t
 }
 
 /* Flattened, it keeps the view in registers. */
-__attribute__((flatten)) oriel_table_status_t oriel_table_find(const oriel_table_head_t *head,
-                                                               oriel_peer_t *owner,
-                                                               uint64_t address,
-                                                               oriel_region_t *found)
+__attribute__((flatten)) oriel_table_status_t oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head, oriel_peer_t *owner, uint64_t address, oriel_region_t *found)
 {
     oriel_leaf_view_t view = {0};
-    oriel_table_status_t status = look_at(head, owner, address, &view);
+    oriel_table_status_t status = look_at(head, owner, address, &view, finger);
     if (status != ORIEL_TABLE_OK) {
         return status;
     }
@@ -119,6 +122,12 @@ __attribute__((flatten)) oriel_table_status_t oriel_table_find(const oriel_table
     }
     *found = view.below;
     return ORIEL_TABLE_OK;
+}
+
+oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_peer_t *owner,
+                                      uint64_t address, oriel_region_t *found)
+{
+    return oriel_table_find_from(&(oriel_finger_t){0}, head, owner, address, found);
 }
 
 static uint64_t distance(const oriel_region_t *region, uint64_t address)
@@ -169,7 +178,7 @@ static oriel_table_status_t find_mapped_leaf(void *context, uint64_t address,
                                              oriel_leaf_view_t *view)
 {
     const mapped_table_t *table = context;
-    return look_at(table->head, table->owner, address, view);
+    return look_at(table->head, table->owner, address, view, &(oriel_finger_t){0});
 }
 
 oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_peer_t *owner,
