@@ -66,7 +66,8 @@ static void wait_for_owner(oriel_node_t *node, unsigned failures)
 }
 
 /* One walk from `ref` down. A torn node is read again in place: the way to it is still good. */
-static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address, oriel_leaf_view_t *view, oriel_finger_t *finger)
+static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t address,
+                                oriel_leaf_view_t *view, oriel_finger_t *finger)
 {
     for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
         oriel_node_t *node = oriel_peer_at(owner, ref, sizeof *node);
@@ -88,7 +89,8 @@ static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t a
 }
 
 static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t *owner,
-                                    uint64_t address, oriel_leaf_view_t *view, oriel_finger_t *finger)
+                                    uint64_t address, oriel_leaf_view_t *view,
+                                    oriel_finger_t *finger)
 {
     const oriel_node_t *recent = finger->leaf;
     oriel_ref_t child = 0;
@@ -109,8 +111,18 @@ static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_peer_t
     }
 }
 
+void oriel_finger_prefetch(const oriel_finger_t *finger)
+{
+    if (finger->leaf != NULL) {
+        __builtin_prefetch(finger->leaf);
+        oriel_node_prefetch(finger->leaf);
+    }
+}
+
 /* Flattened, it keeps the view in registers. */
-__attribute__((flatten)) oriel_table_status_t oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head, oriel_peer_t *owner, uint64_t address, oriel_region_t *found)
+__attribute__((flatten)) oriel_table_status_t
+oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head, oriel_peer_t *owner,
+                      uint64_t address, oriel_region_t *found)
 {
     oriel_leaf_view_t view = {0};
     oriel_table_status_t status = look_at(head, owner, address, &view, finger);

@@ -78,15 +78,20 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base);
 oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_peer_t *owner,
                                       uint64_t address, oriel_region_t *found);
 
-/** Where a reader's last search of one table ended. All zeros at first; good while the table lives. */
+/** Where a reader's last search of one table ended. All zeros at first; good while the table lives.
+ */
 typedef struct {
     const void *leaf;
     int depth; /* branches on the way there */
 } oriel_finger_t;
 
+/** Start fetching the finger's leaf, which the owner may have changed. */
+void oriel_finger_prefetch(const oriel_finger_t *finger);
+
 /** As oriel_table_find, but O(1) near the last search. */
 oriel_table_status_t oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head,
-                                           oriel_peer_t *owner, uint64_t address, oriel_region_t *found);
+                                           oriel_peer_t *owner, uint64_t address,
+                                           oriel_region_t *found);
 
 /** The region that holds `address` or else lies closest to it, on either side; for messages. */
 oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_peer_t *owner,

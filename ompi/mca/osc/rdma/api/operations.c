@@ -1,95 +1,24 @@
-/* The operations' entry points, with the fast path: one predefined type without gaps on all sides.
- *
- * Where the region is mapped and was hit last, the work is done right here. Otherwise such a call
- * goes straight to the link, and any other, or any doubt, to oriel_issue.
- */
+/* The operations' entry points. A plain call takes the shortcut; any other, or any doubt, goes to
+ * oriel_issue. */
 #include "ompi/mca/osc/rdma/api/calls.h"
-#include "ompi/mca/osc/rdma/api/epoch.h"
-#include "ompi/mca/osc/rdma/api/issue.h"
+#include "ompi/mca/osc/rdma/api/shortcut.h"
 #include "ompi/mca/osc/rdma/core/predefined.h"
 
-enum { NOT_TAKEN = -1 };
-
-typedef struct {
-    oriel_action_t action;
-    uint64_t bytes; /* 0 if the call is not plain */
-    const void *operand;
-    void *result;
-} plain_t;
-
-ORIEL_INLINE plain_t plain_move(oriel_action_t action, int count, MPI_Datatype type)
+ORIEL_INLINE oriel_plain_t plain_move(oriel_action_t action, int count, MPI_Datatype type)
 {
-    return (plain_t){.action = action,
-                     .bytes =
-                         count > 0 ? (uint64_t) count * oriel_predefined_of(type).plain_size : 0};
+    return (oriel_plain_t){
+        .action = action,
+        .bytes = count > 0 ? (uint64_t) count * oriel_predefined_of(type).plain_size : 0};
 }
 
-ORIEL_INLINE plain_t plain_atomic(uint8_t traits, oriel_operation_t operation, int count,
-                                  MPI_Datatype type)
+ORIEL_INLINE oriel_plain_t plain_atomic(uint8_t traits, oriel_operation_t operation, int count,
+                                        MPI_Datatype type)
 {
     oriel_predefined_t element = oriel_predefined_of(type);
-    plain_t plain = plain_move(
+    oriel_plain_t plain = plain_move(
         (oriel_action_t){traits | ORIEL_ATOMIC, element.element, (uint8_t) operation}, count, type);
     plain.bytes = oriel_predefined_has(element, operation) ? plain.bytes : 0;
     return plain;
-}
-
-ORIEL_INLINE void apply_here(oriel_control_t *control, plain_t plain, uint64_t address,
-                             uint64_t shift)
-{
-    oriel_run_t run = oriel_run_of(address, plain.bytes);
-    oriel_applier_t applier = {.control = control};
-    oriel_apply(&applier, plain.action, &run, shift, plain.operand, plain.result);
-    oriel_applier_rest(&applier);
-}
-
-ORIEL_INLINE int pass_to_link(oriel_target_t *target, plain_t plain, uint64_t address)
-{
-    oriel_transfer_t transfer;
-    transfer.action = plain.action;
-    transfer.bytes = plain.bytes;
-    transfer.target = oriel_buffer_of(address, plain.bytes);
-    transfer.operand = oriel_buffer_of(oriel_address(plain.operand),
-                                       oriel_operand_bytes(plain.action, plain.bytes));
-    transfer.result =
-        oriel_buffer_of(oriel_address(plain.result), oriel_result_bytes(plain.action, plain.bytes));
-    transfer.request = NULL;
-    return target->link->transfer(target, &transfer);
-}
-
-/* An MPI error class, or NOT_TAKEN. With `request`, only what completes here is taken. */
-ORIEL_INLINE int try_plain(ompi_win_t *win, plain_t plain, int rank, ptrdiff_t disp,
-                           MPI_Request *request)
-{
-    oriel_module_t *module = oriel_module_of(win);
-    int outcome = NOT_TAKEN;
-    uint64_t address = 0;
-    if (ORIEL_UNLIKELY(
-            plain.bytes == 0
-            || ((plain.action.traits & ORIEL_ATOMIC) && module->window.native_atomics))) {
-        return NOT_TAKEN;
-    }
-    oriel_enter();
-    oriel_target_t *target = oriel_admitted(module, rank);
-    if (ORIEL_LIKELY(target != NULL && oriel_target_address(target, disp, &address))) {
-        if (ORIEL_LIKELY(oriel_memory_hits_mapped(&target->memory, address, plain.bytes))
-            && (request == NULL || oriel_is_passive(module))) {
-            uint64_t shift = target->memory.last.shift;
-            oriel_tally_operation(&module->window.tally, ORIEL_ROUTE_DIRECT, plain.bytes);
-            if (request != NULL) {
-                *request = &ompi_request_empty;
-                oriel_progress_idle();
-            }
-            oriel_leave();
-            apply_here(target->control, plain, address, shift);
-            return MPI_SUCCESS;
-        }
-        if (request == NULL) {
-            outcome = pass_to_link(target, plain, address);
-        }
-    }
-    oriel_leave();
-    return outcome;
 }
 
 ORIEL_INLINE bool same_data(int count, MPI_Datatype type, int target_count,
@@ -109,18 +38,15 @@ ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *reques
                      && (!fetches
                          || same_data(call.result.count, call.result.type, call.target_count,
                                       call.target_type)))) {
-        plain_t plain =
+        oriel_plain_t plain =
             call.traits & ORIEL_ATOMIC
                 ? plain_atomic(call.traits, call.operation, call.target_count, call.target_type)
                 : plain_move(fetches ? ORIEL_GET : ORIEL_PUT, call.target_count, call.target_type);
         plain.operand = call.operand.address;
         plain.result = (void *) call.result.address;
-        int outcome = try_plain(win, plain, call.rank, call.disp, request);
-        if (ORIEL_LIKELY(outcome != NOT_TAKEN)) {
-            return outcome;
-        }
-    }
-    oriel_call_t general = call;
+        int error = MPI_SUCCESS;
+if (ORIEL_LIKELY(oriel_shortcut(win, plain, call.rank, call.disp, request, &error))) { return error; } }
+oriel_call_t general = call;
     if (general.operation == ORIEL_COMPARE_SWAP) {
         general.operand.count = 2;
     }

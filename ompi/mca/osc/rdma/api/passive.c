@@ -151,39 +151,52 @@ int oriel_sync(ompi_win_t *win)
     return MPI_SUCCESS;
 }
 
-static ORIEL_NOINLINE int flush_slowly(oriel_module_t *module, int rank,
-                                       oriel_completion_t completion)
+static int drain_rank(oriel_module_t *module, int rank, oriel_completion_t completion)
 {
-    oriel_target_t *target = NULL;
+    oriel_target_t *target = oriel_admitted(module, rank);
     if (rank == MPI_PROC_NULL) {
         return MPI_SUCCESS;
     }
     if (!oriel_is_passive(module)) {
         return oriel_fail_epoch(module, "A flush");
     }
-    int error = oriel_admit(module, rank, &target);
+    int error = target != NULL ? MPI_SUCCESS : oriel_admit(module, rank, &target);
     if (error == MPI_SUCCESS) {
         oriel_target_drain(target, completion);
     }
     return error;
 }
 
-ORIEL_INLINE int flush(ompi_win_t *win, int rank, oriel_completion_t completion)
+static ORIEL_NOINLINE int flush_fully(oriel_module_t *module, int rank,
+                                      oriel_completion_t completion)
 {
-    oriel_module_t *module = oriel_module_of(win);
-    int error = MPI_SUCCESS;
     oriel_enter();
-    oriel_target_t *target = oriel_admitted(module, rank);
-    if (ORIEL_UNLIKELY(target == NULL || !oriel_is_passive(module))) {
-        error = flush_slowly(module, rank, completion);
-    } else if (target->completed != target->issued) {
-        oriel_target_drain(target, completion);
-    }
+    int error = drain_rank(module, rank, completion);
     if (completion == ORIEL_AT_TARGET) {
         oriel_full_fence();
     }
     oriel_progress_idle();
     return oriel_finish_sync(module, error);
+}
+
+/* With nothing to wait for or report, this makes no call. */
+ORIEL_INLINE int flush(ompi_win_t *win, int rank, oriel_completion_t completion)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    if (ORIEL_LIKELY(oriel_enter_soon())) {
+        const oriel_target_t *target = oriel_admitted(module, rank);
+        bool is_done =
+            target != NULL && oriel_is_passive(module) && target->completed == target->issued
+            && !oriel_errors_are_pending(&module->window.errors) && oriel_progress_can_wait();
+        oriel_leave();
+        if (ORIEL_LIKELY(is_done)) {
+            if (completion == ORIEL_AT_TARGET) {
+                oriel_full_fence();
+            }
+            return MPI_SUCCESS;
+        }
+    }
+    return flush_fully(module, rank, completion);
 }
 
 int oriel_flush(int rank, ompi_win_t *win)

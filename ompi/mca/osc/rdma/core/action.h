@@ -24,6 +24,17 @@ typedef struct {
 #define ORIEL_PUT ((oriel_action_t){0, ORIEL_UINT8, ORIEL_REPLACE})
 #define ORIEL_GET ((oriel_action_t){ORIEL_FETCHES, ORIEL_UINT8, ORIEL_NO_OP})
 
+/** For passing one in a register: a compiler builds the struct in memory, and its load stalls. */
+ORIEL_INLINE uint32_t oriel_action_pack(oriel_action_t action)
+{
+    return action.traits | (uint32_t) action.element << 8 | (uint32_t) action.operation << 16;
+}
+
+ORIEL_INLINE oriel_action_t oriel_action_unpack(uint32_t packed)
+{
+    return (oriel_action_t){(uint8_t) packed, (uint8_t) (packed >> 8), (uint8_t) (packed >> 16)};
+}
+
 ORIEL_INLINE uint64_t oriel_operand_bytes(oriel_action_t action, uint64_t target_bytes)
 {
     if (action.operation == ORIEL_NO_OP) {

@@ -30,31 +30,42 @@ ORIEL_INLINE void oriel_applier_hold(oriel_applier_t *applier, uint64_t address)
     }
 }
 
-/* Counters and links are single 64-bit integers, for which a kernel's call is most of the cost. */
-ORIEL_INLINE bool oriel_reduce_word(oriel_action_t action, void *target, const void *operand,
-                                    uint64_t bytes)
+/* Counters, flags and links are single 64-bit words, for which a kernel's call is most of the cost.
+ */
+ORIEL_INLINE bool oriel_is_word_reduction(oriel_action_t action, uint64_t bytes)
+{
+    bool is_integer = action.element == ORIEL_INT64 || action.element == ORIEL_UINT64;
+    return bytes == sizeof(uint64_t)
+           && (is_integer ? action.operation <= ORIEL_SUM
+                          : action.element == ORIEL_DOUBLE && action.operation <= ORIEL_NO_OP);
+}
+
+ORIEL_INLINE void oriel_reduce_word(oriel_action_t action, void *target, const void *operand,
+                                    void *result)
 {
     uint64_t old = 0;
-    uint64_t value = 0;
-    if (bytes != sizeof old || (action.element != ORIEL_INT64 && action.element != ORIEL_UINT64)
-        || (action.operation != ORIEL_SUM && action.operation != ORIEL_COMPARE_SWAP)) {
-        return false;
-    }
     memcpy(&old, target, sizeof old);
-    memcpy(&value, operand, sizeof value);
-    if (action.operation == ORIEL_SUM) {
-        value += old;
-    } else if (memcmp(&old, (const unsigned char *) operand + sizeof old, sizeof old) != 0) {
-        return true;
+    if (action.operation != ORIEL_NO_OP
+        && (action.operation != ORIEL_COMPARE_SWAP
+            || memcmp(&old, (const unsigned char *) operand + sizeof old, sizeof old) == 0)) {
+        uint64_t value = 0;
+        memcpy(&value, operand, sizeof value);
+        value += action.operation == ORIEL_SUM ? old : 0;
+        memcpy(target, &value, sizeof value);
     }
-    memcpy(target, &value, sizeof value);
-    return true;
+    if (action.traits & ORIEL_FETCHES) {
+        memcpy(result, &old, sizeof old);
+    }
 }
 
 /** Fetch and reduce packed elements, whose stripe the caller holds. */
 ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *operand,
                                void *result, uint64_t bytes)
 {
+    if (oriel_is_word_reduction(action, bytes)) {
+        oriel_reduce_word(action, target, operand, result);
+        return;
+    }
     /* Programs fetch into their operand, though MPI forbids it; for one element that is harmless.
      */
     unsigned char old[ORIEL_ELEMENT_MAX_SIZE];
@@ -63,7 +74,9 @@ ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *
     if (fetches) {
         oriel_copy(in_place ? old : result, target, bytes);
     }
-    if (!oriel_reduce_word(action, target, operand, bytes)) {
+    if (action.operation == ORIEL_REPLACE) {
+        oriel_copy(target, operand, bytes);
+    } else if (action.operation != ORIEL_NO_OP) {
         oriel_kernel_of(action)(target, operand, bytes);
     }
     if (in_place) {

@@ -9,6 +9,7 @@
 #define ORIEL_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ORIEL_INLINE static inline __attribute__((always_inline))
 #define ORIEL_NOINLINE __attribute__((noinline))
+#define ORIEL_HIDDEN __attribute__((visibility("hidden"))) /* reached without the offset table */
 #define ORIEL_PRINTF(text, first) __attribute__((cold, format(printf, text, first)))
 
 /* Addresses travel as integers: most are another process's, and MPI_BOTTOM is a null pointer. */

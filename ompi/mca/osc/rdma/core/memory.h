@@ -36,7 +36,8 @@ typedef struct {
     oriel_tally_t *tally;
     bool dynamic;
     bool own;
-    bool unmappable; /* for good, once a mapping has failed: see view_of */
+    bool unmappable;       /* for good, once a mapping has failed: see view_of */
+    oriel_finger_t finger; /* unused with a source, which may start its table anew */
     unsigned oldest;
     oriel_view_t older[ORIEL_OLDER_VIEWS];
 } oriel_memory_t;

@@ -19,7 +19,7 @@ typedef struct {
 enum { ORIEL_PREDEFINED_TYPES = 128 };
 
 /* By Fortran handle, which the host hands out to predefined objects first. */
-extern oriel_predefined_t oriel_predefined_types[ORIEL_PREDEFINED_TYPES];
+extern ORIEL_HIDDEN oriel_predefined_t oriel_predefined_types[ORIEL_PREDEFINED_TYPES];
 extern const uint8_t oriel_predefined_operations[OMPI_OP_BASE_FORTRAN_OP_MAX];
 
 void oriel_predefined_init(void);

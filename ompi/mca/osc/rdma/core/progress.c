@@ -16,6 +16,7 @@ enum {
     YIELD_AFTER_NS = 100 * 1000,
     /* Idle calls spend at most 1/IDLE_SHARE of their time on the host's progress, within limits. */
     IDLE_SHARE = 32,
+    IDLE_POLLS_PER_CLOCK = 4,
     IDLE_GAP_MIN_NS = 4 * 1000,
     IDLE_GAP_MAX_NS = 50 * 1000,
     LINGER_GAP_NS = 1500,
@@ -131,10 +132,18 @@ void oriel_wait_step(oriel_wait_t *wait)
 void oriel_progress_after_idling(void)
 {
     static uint64_t next_host_progress;
+    static unsigned polls_before_clock;
     poll_links();
+    if (polls_before_clock > 0) {
+        polls_before_clock--;
+        return;
+    }
     uint64_t start = oriel_clock_ns();
-    if (start >= next_host_progress) {
-        oriel_progress_now();
+    if (start < next_host_progress) {
+        /* Calls come fast, and the clock would be much of their cost. */
+        polls_before_clock = IDLE_POLLS_PER_CLOCK - 1;
+    } else {
+oriel_progress_now();
         uint64_t end = oriel_clock_ns();
         next_host_progress =
             end + oriel_min(IDLE_GAP_MIN_NS + (end - start) * IDLE_SHARE, IDLE_GAP_MAX_NS);

@@ -14,7 +14,7 @@
 #include "opal/mca/common/oriel/host/threads.h"
 #include "opal/mca/common/oriel/spin.h"
 
-extern oriel_spin_lock_t oriel_process_lock;
+extern ORIEL_HIDDEN oriel_spin_lock_t oriel_process_lock;
 
 ORIEL_INLINE void oriel_enter(void)
 {
@@ -23,11 +23,16 @@ ORIEL_INLINE void oriel_enter(void)
     }
 }
 
+/** Enter, unless that takes long enough to yield the core. Makes no call. */
+ORIEL_INLINE bool oriel_enter_soon(void)
+{
+    return ORIEL_LIKELY(!opal_using_threads()) || oriel_spin_lock_soon(&oriel_process_lock);
+}
+
+/* Without threads the store changes nothing, and costs less than asking. */
 ORIEL_INLINE void oriel_leave(void)
 {
-    if (ORIEL_UNLIKELY(opal_using_threads())) {
-        oriel_spin_unlock(&oriel_process_lock);
-    }
+    oriel_spin_unlock(&oriel_process_lock);
 }
 
 /** Some BTL calls poll, and so may call back while this thread holds the lock or, without threads,
@@ -78,14 +83,25 @@ typedef struct {
  */
 void oriel_wait_step(oriel_wait_t *wait);
 
-extern unsigned oriel_idle_calls;
+extern ORIEL_HIDDEN unsigned oriel_idle_calls;
 void oriel_progress_after_idling(void);
+
+/** Count an idle call, unless it is the one that must go on to oriel_progress_idle. */
+ORIEL_INLINE bool oriel_progress_can_wait(void)
+{
+    enum { CALLS_PER_POLL = 16 };
+    if (ORIEL_UNLIKELY(oriel_idle_calls == CALLS_PER_POLL - 1)) {
+        return false;
+    }
+    oriel_idle_calls++;
+    return true;
+}
 
 /** For calls that programs poll with, when they have nothing to wait for. May drop the lock. */
 ORIEL_INLINE void oriel_progress_idle(void)
 {
-    enum { CALLS_PER_POLL = 16 };
-    if (ORIEL_UNLIKELY(++oriel_idle_calls % CALLS_PER_POLL == 0)) {
+    if (!oriel_progress_can_wait()) {
+        oriel_idle_calls = 0;
         oriel_progress_after_idling();
     }
 }

@@ -41,6 +41,19 @@ ORIEL_INLINE void oriel_stripe_release(oriel_stripe_t *stripe)
     oriel_spin_unlock(&stripe->cpu);
 }
 
+/** Take it only if that needs no waiting. */
+ORIEL_INLINE bool oriel_stripe_try(oriel_stripe_t *stripe)
+{
+    if (ORIEL_UNLIKELY(!oriel_spin_trylock(&stripe->cpu))) {
+        return false;
+    }
+    if (ORIEL_UNLIKELY(atomic_load(&stripe->nic) != 0)) {
+        oriel_stripe_release(stripe);
+        return false;
+    }
+    return true;
+}
+
 ORIEL_INLINE unsigned oriel_stripe_index(uint64_t address)
 {
     return address / ORIEL_STRIPE_BYTES % ORIEL_STRIPES;

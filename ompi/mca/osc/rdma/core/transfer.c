@@ -26,6 +26,15 @@ void oriel_walk_apply(oriel_walk_t *walk, oriel_applier_t *applier, const oriel_
 void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_control_t *control,
                           uint64_t shift)
 {
+    oriel_applier_t applier = {.control = control};
+    if (oriel_transfer_is_plain(transfer)) {
+        oriel_run_t run = oriel_run_of(transfer->target.address, transfer->bytes);
+        oriel_apply(&applier, transfer->action, &run, shift,
+                    oriel_pointer(transfer->operand.address),
+                    oriel_pointer(transfer->result.address));
+        oriel_applier_rest(&applier);
+        return;
+    }
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     if (transfer->target.layout == NULL && !(transfer->action.traits & ORIEL_ATOMIC)) {
@@ -38,7 +47,6 @@ void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_control_t *con
         return;
     }
     bool staged = transfer->operand.layout != NULL || transfer->result.layout != NULL;
-    oriel_applier_t applier = {.control = control};
     while (walk.left > 0) {
         oriel_run_t run = oriel_walk_next(&walk, staged ? ORIEL_WALK_STAGE_BYTES : walk.left);
         oriel_walk_apply(&walk, &applier, &run, shift);

@@ -7,6 +7,7 @@
 #ifndef ORIEL_LINK_TARGET_H
 #define ORIEL_LINK_TARGET_H
 
+#include "ompi/mca/osc/rdma/core/batch.h"
 #include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/request.h"
@@ -57,6 +58,10 @@ struct oriel_target {
     uint64_t issued, completed;
     oriel_standing_t standing;
     oriel_memory_t memory;
+    /* Set by a link whose origin checks ranges: records for private memory may be appended to this
+     * batch without the link, while fewer than `open_until` of its bytes are used. */
+    oriel_batch_t *open_batch;
+    uint32_t open_until;
 
     uint64_t borrowed;   /* the last batch that writes or still reads a buffer of the user's */
     uint64_t borrowings; /* how often that has been set */

@@ -20,6 +20,7 @@ typedef struct {
      */
     _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint32_t away;
     _Atomic uint32_t target_has_cma; /* a hint too: the target can reach the origin */
+    _Atomic uint64_t foretold;       /* and another: an address that the next batch may use */
     uint64_t announced_before;       /* the rest of the stack */
 } oriel_channel_t;
 

@@ -11,6 +11,7 @@
 typedef struct {
     oriel_channel_t *channel;
     oriel_peer_t *origin;
+    uint64_t foretold;
 } caller_t;
 
 static oriel_peer_t *self;
@@ -65,12 +66,37 @@ static ORIEL_NOINLINE oriel_service_t follow_reference(const caller_t *caller, o
     return status == ORIEL_CMA_DONE ? ORIEL_SERVED : ORIEL_HANDED_BACK;
 }
 
+/* Bursts are made of such records, and the general reader would take longer than the work. */
+static void execute_leading_words(oriel_reader_t *reader, oriel_applier_t *applier)
+{
+    enum { WORD = sizeof(uint64_t), RECORD_BYTES = sizeof(oriel_record_t) + WORD };
+    for (; reader->record_bytes >= RECORD_BYTES;
+         reader->records += RECORD_BYTES, reader->record_bytes -= RECORD_BYTES) {
+        oriel_record_t record;
+        memcpy(&record, reader->records, sizeof record);
+        const unsigned char *operand = reader->records + sizeof record;
+        if (record.form != ORIEL_FORM_BLOCK || record.length != WORD) {
+            return;
+        }
+        if (record.action.traits == ORIEL_PUT.traits) {
+            memcpy(oriel_pointer(record.address), operand, WORD);
+        } else if (record.action.traits == ORIEL_ATOMIC
+                   && oriel_is_word_reduction(record.action, WORD)) {
+            oriel_applier_hold(applier, record.address);
+            oriel_reduce_word(record.action, oriel_pointer(record.address), operand, NULL);
+        } else {
+            return;
+        }
+    }
+}
+
 static oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
                                oriel_control_t *control)
 {
     oriel_service_t service = ORIEL_SERVED;
     oriel_applier_t applier = {.control = control};
     oriel_item_t item = {0};
+    execute_leading_words(&reader, &applier);
     while (oriel_reader_next(&reader, &item)) {
         if (item.form == ORIEL_FORM_SIGNAL) {
             oriel_applier_rest(&applier);
@@ -133,6 +159,11 @@ int oriel_inbox_poll(void)
         uint64_t number = 0;
         if (ORIEL_UNLIKELY(atomic_load_explicit(&channel->away, memory_order_relaxed))) {
             atomic_store_explicit(&channel->away, 0, memory_order_relaxed);
+        }
+        uint64_t foretold = atomic_load_explicit(&channel->foretold, memory_order_relaxed);
+        if (ORIEL_UNLIKELY(foretold != callers[i].foretold)) {
+            callers[i].foretold = foretold;
+            __builtin_prefetch(oriel_pointer(foretold));
         }
         /* One at a time: looking at the next slot now would only delay the caller's return. */
         if (oriel_ring_claim(&channel->ring, &number)) {

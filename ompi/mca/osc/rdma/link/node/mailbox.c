@@ -97,6 +97,7 @@ static void post(mailbox_t *mailbox)
     oriel_ring_post(&mailbox->channel->ring, mailbox->posted);
     mailbox->in_ring[mailbox->posted++ % ORIEL_RING_SLOTS] = parcel;
     mailbox->open = NULL;
+    parcel->node->super.open_batch = NULL;
     oriel_counters.mailbox_batches++;
 }
 
@@ -410,11 +411,19 @@ static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_t
     return MPI_SUCCESS;
 }
 
-static void post_early(mailbox_t *mailbox)
+static void post_early_or_stay_open(mailbox_t *mailbox)
 {
-    if (mailbox->posted - mailbox->collected < EARLY_BATCHES && !target_is_away(mailbox)) {
+    oriel_target_t *target = &mailbox->open->node->super;
+    oriel_batch_t *batch = &mailbox->open->batch;
+    if (batch->used >= EARLY_BYTES && mailbox->posted - mailbox->collected < EARLY_BATCHES
+        && !target_is_away(mailbox)) {
         post(mailbox);
+        return;
     }
+    target->open_batch = batch;
+    target->open_until =
+        (uint32_t) oriel_min((batch->used / EARLY_BYTES + 1) * (uint64_t) EARLY_BYTES,
+                             batch->capacity - ORIEL_LARGEST_HEADER);
 }
 
 int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *transfer)
@@ -427,13 +436,18 @@ int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *tr
                                    : batch_with_room(node, transfer->action, transfer->bytes);
         if (batch != NULL && oriel_batch_add_plain(batch, transfer)) {
             note_results(node, transfer->action);
-            if (batch->used >= EARLY_BYTES) {
-                post_early(node->mailbox);
-            }
+            post_early_or_stay_open(node->mailbox);
             return MPI_SUCCESS;
         }
     }
     return add_in_pieces(node, transfer);
+}
+
+void oriel_mailbox_foretell(const oriel_node_target_t *node, uint64_t address)
+{
+    if (node->mailbox != NULL) {
+        atomic_store_explicit(&node->mailbox->channel->foretold, address, memory_order_relaxed);
+    }
 }
 
 bool oriel_mailbox_signal(oriel_node_target_t *node, size_t offset, uint32_t count)

@@ -22,6 +22,9 @@ int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *tr
 /** Likewise for one run just taken from `walk`, of at most ORIEL_WALK_STAGE_BYTES. */
 int oriel_mailbox_add_run(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *run);
 
+/** Let the target fetch the cache line at `address`, which may be any, while it is looked up. */
+void oriel_mailbox_foretell(const oriel_node_target_t *node, uint64_t address);
+
 /** Post a signal behind the target's unfinished batches. False if memory runs out. */
 bool oriel_mailbox_signal(oriel_node_target_t *node, size_t offset, uint32_t count);
 
