@@ -8,7 +8,7 @@ lib/oriel/mca_osc_$(OSC_NAME).so: lib/osc.so
 
 lib_osc_so_SOURCES = $(osc_rdma_sources)
 lib_osc_so_SHORTNAME = osc
-lib_osc_so_CFLAGS = $(AM_CFLAGS) -O3 -fvisibility=hidden -fno-plt
+lib_osc_so_CFLAGS = $(AM_CFLAGS) -O3 -fvisibility=hidden -fno-plt -falign-functions=64
 lib_osc_so_LDADD = $(common_library) $(HOST_LIBS) -ldl -lm
 EXTRA_lib_osc_so_DEPENDENCIES = $(srcdir)/config/sources.am
 

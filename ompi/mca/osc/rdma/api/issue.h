@@ -30,9 +30,11 @@ ORIEL_INLINE bool oriel_target_address(const oriel_target_t *target, ptrdiff_t d
                                        uint64_t *address)
 {
     int64_t offset = 0;
-    bool overflows = __builtin_mul_overflow(disp, target->disp_unit, &offset);
+    if (ORIEL_UNLIKELY(__builtin_mul_overflow(disp, target->disp_unit, &offset))) {
+        return false;
+    }
     *address = target->base + (uint64_t) offset;
-    return !overflows;
+    return true;
 }
 
 #endif /* ORIEL_ISSUE_H */

@@ -6,9 +6,10 @@
 
 ORIEL_INLINE oriel_plain_t plain_move(oriel_action_t action, int count, MPI_Datatype type)
 {
-    return (oriel_plain_t){
-        .action = action,
-        .bytes = count > 0 ? (uint64_t) count * oriel_predefined_of(type).plain_size : 0};
+    return (oriel_plain_t){.action = action,
+                           .bytes = ORIEL_LIKELY(count > 0)
+                                        ? (uint64_t) count * oriel_predefined_of(type).plain_size
+                                        : 0};
 }
 
 ORIEL_INLINE oriel_plain_t plain_atomic(uint8_t traits, oriel_operation_t operation, int count,
@@ -17,20 +18,20 @@ ORIEL_INLINE oriel_plain_t plain_atomic(uint8_t traits, oriel_operation_t operat
     oriel_predefined_t element = oriel_predefined_of(type);
     oriel_plain_t plain = plain_move(
         (oriel_action_t){traits | ORIEL_ATOMIC, element.element, (uint8_t) operation}, count, type);
-    plain.bytes = oriel_predefined_has(element, operation) ? plain.bytes : 0;
+    plain.bytes = ORIEL_LIKELY(oriel_predefined_has(element, operation)) ? plain.bytes : 0;
     return plain;
 }
 
 ORIEL_INLINE bool same_data(int count, MPI_Datatype type, int target_count,
                             MPI_Datatype target_type)
 {
-    return type == target_type && count == target_count;
+    return ORIEL_LIKELY(type == target_type) && ORIEL_LIKELY(count == target_count);
 }
 
 /* Every call in one shape; the compiler keeps, for each entry point, only what applies to it. */
 ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *request)
 {
-    bool sends = call.operation != ORIEL_NO_OP;
+    bool sends = !(call.traits & ORIEL_FETCHES) || call.operation != ORIEL_NO_OP;
     bool fetches = call.traits & ORIEL_FETCHES;
     if (ORIEL_LIKELY((!sends
                       || same_data(call.operand.count, call.operand.type, call.target_count,
@@ -45,8 +46,11 @@ ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *reques
         plain.operand = call.operand.address;
         plain.result = (void *) call.result.address;
         int error = MPI_SUCCESS;
-if (ORIEL_LIKELY(oriel_shortcut(win, plain, call.rank, call.disp, request, &error))) { return error; } }
-oriel_call_t general = call;
+        if (ORIEL_LIKELY(oriel_shortcut(win, plain, call.rank, call.disp, request, &error))) {
+            return error;
+        }
+    }
+    oriel_call_t general = call;
     if (general.operation == ORIEL_COMPARE_SWAP) {
         general.operand.count = 2;
     }
@@ -88,7 +92,9 @@ ORIEL_INLINE oriel_call_t accumulate_call(oriel_data_t origin, MPI_Op op, oriel_
 {
     call = fetch_call(origin, (oriel_data_t){0}, op, call);
     call.traits = ORIEL_ATOMIC;
-    call.operation = call.operation == ORIEL_NO_OP ? ORIEL_OPERATIONS : call.operation;
+    if (ORIEL_UNLIKELY(call.operation == ORIEL_NO_OP)) {
+        call.operation = ORIEL_OPERATIONS;
+    }
     return call;
 }
 

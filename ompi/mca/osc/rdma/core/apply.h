@@ -34,10 +34,13 @@ ORIEL_INLINE void oriel_applier_hold(oriel_applier_t *applier, uint64_t address)
  */
 ORIEL_INLINE bool oriel_is_word_reduction(oriel_action_t action, uint64_t bytes)
 {
-    bool is_integer = action.element == ORIEL_INT64 || action.element == ORIEL_UINT64;
-    return bytes == sizeof(uint64_t)
-           && (is_integer ? action.operation <= ORIEL_SUM
-                          : action.element == ORIEL_DOUBLE && action.operation <= ORIEL_NO_OP);
+    if (ORIEL_UNLIKELY(bytes != sizeof(uint64_t))) {
+        return false;
+    }
+    if (ORIEL_LIKELY(action.element == ORIEL_INT64 || action.element == ORIEL_UINT64)) {
+        return action.operation == ORIEL_SUM || action.operation <= ORIEL_COMPARE_SWAP;
+    }
+    return action.element == ORIEL_DOUBLE && action.operation <= ORIEL_NO_OP;
 }
 
 ORIEL_INLINE void oriel_reduce_word(oriel_action_t action, void *target, const void *operand,
@@ -45,13 +48,16 @@ ORIEL_INLINE void oriel_reduce_word(oriel_action_t action, void *target, const v
 {
     uint64_t old = 0;
     memcpy(&old, target, sizeof old);
-    if (action.operation != ORIEL_NO_OP
-        && (action.operation != ORIEL_COMPARE_SWAP
-            || memcmp(&old, (const unsigned char *) operand + sizeof old, sizeof old) == 0)) {
-        uint64_t value = 0;
+    uint64_t value = 0;
+    if (ORIEL_LIKELY(action.operation == ORIEL_SUM)) {
         memcpy(&value, operand, sizeof value);
-        value += action.operation == ORIEL_SUM ? old : 0;
+        value += old;
         memcpy(target, &value, sizeof value);
+    } else if (action.operation == ORIEL_REPLACE
+               || (action.operation == ORIEL_COMPARE_SWAP
+                   && memcmp(&old, (const unsigned char *) operand + sizeof old, sizeof old)
+                          == 0)) {
+        memmove(target, operand, sizeof old);
     }
     if (action.traits & ORIEL_FETCHES) {
         memcpy(result, &old, sizeof old);

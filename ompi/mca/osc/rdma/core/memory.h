@@ -64,7 +64,8 @@ void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
 ORIEL_INLINE bool oriel_range_holds(uint64_t base, uint64_t length, uint64_t address,
                                     uint64_t bytes)
 {
-    return address - base < length && bytes <= length - (address - base);
+    return ORIEL_LIKELY(address - base < length)
+           && ORIEL_LIKELY(bytes <= length - (address - base));
 }
 
 ORIEL_INLINE bool oriel_memory_is_current(const oriel_memory_t *memory)
@@ -76,8 +77,9 @@ ORIEL_INLINE bool oriel_memory_is_current(const oriel_memory_t *memory)
 ORIEL_INLINE bool oriel_memory_hits_mapped(const oriel_memory_t *memory, uint64_t address,
                                            uint64_t bytes)
 {
-    return oriel_range_holds(memory->last.base, memory->last.mapped_length, address, bytes)
-           && oriel_memory_is_current(memory);
+    return ORIEL_LIKELY(
+               oriel_range_holds(memory->last.base, memory->last.mapped_length, address, bytes))
+           && ORIEL_LIKELY(oriel_memory_is_current(memory));
 }
 
 /** Likewise, mapped or not. */

@@ -20,7 +20,7 @@ enum { ORIEL_PREDEFINED_TYPES = 128 };
 
 /* By Fortran handle, which the host hands out to predefined objects first. */
 extern ORIEL_HIDDEN oriel_predefined_t oriel_predefined_types[ORIEL_PREDEFINED_TYPES];
-extern const uint8_t oriel_predefined_operations[OMPI_OP_BASE_FORTRAN_OP_MAX];
+extern ORIEL_HIDDEN const uint8_t oriel_predefined_operations[OMPI_OP_BASE_FORTRAN_OP_MAX];
 
 void oriel_predefined_init(void);
 
@@ -31,16 +31,17 @@ oriel_predefined_t oriel_predefined_classify(const ompi_datatype_t *type);
 ORIEL_INLINE oriel_predefined_t oriel_predefined_of(const ompi_datatype_t *type)
 {
     unsigned handle = (unsigned) type->d_f_to_c_index;
-    return handle < ORIEL_PREDEFINED_TYPES ? oriel_predefined_types[handle]
-                                           : (oriel_predefined_t){0};
+    return ORIEL_LIKELY(handle < ORIEL_PREDEFINED_TYPES) ? oriel_predefined_types[handle]
+                                                         : (oriel_predefined_t){0};
 }
 
 /** ORIEL_OPERATIONS, which no type has, for MPI_OP_NULL and users' operations. */
 ORIEL_INLINE oriel_operation_t oriel_operation_of(const ompi_op_t *op)
 {
-    unsigned handle = op != NULL ? (unsigned) op->o_f_to_c_index : OMPI_OP_BASE_FORTRAN_NULL;
-    return handle < OMPI_OP_BASE_FORTRAN_OP_MAX ? oriel_predefined_operations[handle]
-                                                : ORIEL_OPERATIONS;
+    unsigned handle =
+        ORIEL_LIKELY(op != NULL) ? (unsigned) op->o_f_to_c_index : OMPI_OP_BASE_FORTRAN_NULL;
+    return ORIEL_LIKELY(handle < OMPI_OP_BASE_FORTRAN_OP_MAX) ? oriel_predefined_operations[handle]
+                                                              : ORIEL_OPERATIONS;
 }
 
 ORIEL_INLINE bool oriel_predefined_has(oriel_predefined_t type, oriel_operation_t operation)

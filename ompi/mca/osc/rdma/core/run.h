@@ -32,7 +32,7 @@ ORIEL_INLINE uint64_t oriel_run_block(const oriel_run_t *run, uint64_t index)
 /** memmove that spares a word the call, and moves it in one piece for whoever polls it. */
 ORIEL_INLINE void oriel_copy(void *to, const void *from, size_t bytes)
 {
-    if (bytes == sizeof(uint64_t)) {
+    if (ORIEL_LIKELY(bytes == sizeof(uint64_t))) {
         memmove(to, from, sizeof(uint64_t));
     } else if (bytes == sizeof(uint32_t)) {
         memmove(to, from, sizeof(uint32_t));
