@@ -8,6 +8,7 @@ from lint import lint_tests
 from model import BUILD, ROOT, Test
 from mpi import mpi_tests
 from sanitizers import sanitizer_prefix
+from suites import suite_tests
 
 
 def unit_tests() -> Iterator[Test]:
@@ -51,4 +52,5 @@ def tool_tests() -> Iterator[Test]:
 
 def all_tests(with_lint: bool) -> list[Test]:
     lint = lint_tests() if with_lint else []
-    return [*lint, *unit_tests(), *model_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
+    own = [*lint, *unit_tests(), *model_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
+    return [*own, *suite_tests()]

@@ -1,0 +1,16 @@
+"""Other projects' suites, each as one test on each kind of link. test/suites/run has the rest."""
+
+from collections.abc import Iterator
+
+from model import ROOT, Test
+
+SUITES = ("mpich", "mpich-datatypes", "coarrays", "coarray-idioms")
+ROUTES = ("direct", "hosts", "strict")
+SECONDS = 3600
+
+
+def suite_tests() -> Iterator[Test]:
+    for suite in SUITES:
+        for route in ROUTES:
+            command = [str(ROOT / "test/suites/run"), suite, route]
+            yield Test(f"suites/{suite}:{route}", command, ("all",), SECONDS, full=True)

@@ -1,0 +1,38 @@
+"""Tests that no one-sided component can be asked to pass. docs/conformance.md shows the causes."""
+
+from dataclasses import dataclass
+
+from case import matches
+
+
+@dataclass(frozen=True)
+class Excuse:
+    tests: str
+    cause: str
+    routes: str = "*"
+
+
+# On the others, a get from an allocated window is done when it returns.
+REMOTE_ROUTES = "message hosts* strict* ofi ucp*"
+
+EXCUSES = (
+    Excuse("rma/rmanull", "locks MPI_PROC_NULL, which libmpi refuses before Oriel is called"),
+    Excuse("rma/badrma", "accumulates nothing between unlike types, which libmpi refuses"),
+    Excuse("image_fail_*", "kills an image, which needs a fault-tolerant MPI"),
+    Excuse("sendget_convert_*", "reads a get's buffer before the unlock", REMOTE_ROUTES),
+)
+
+# These pass without making a window, so the witness has nothing to say.
+WINDOWLESS = "rma/allocmem rma/accfence2_am"
+WINDOWLESS_ON_ONE_HOST = "rma/win_shared_put_flush_get"
+
+
+def makes_windows(test: str, across_hosts: bool) -> bool:
+    return not matches(test, WINDOWLESS) and (
+        across_hosts or not matches(test, WINDOWLESS_ON_ONE_HOST)
+    )
+
+
+def excuse_for(test: str, route: str) -> str | None:
+    found = (e for e in EXCUSES if matches(test, e.tests) and matches(route, e.routes))
+    return next((excuse.cause for excuse in found), None)
