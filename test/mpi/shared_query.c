@@ -9,6 +9,7 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=3 routes=ucp full
 #include "support/errors.h"
+#include "support/route.h"
 
 struct segment {
     unsigned char *memory;
@@ -97,6 +98,9 @@ static void unshared(enum flavor flavor)
     window_settle(&window);
     for (int owner = 0; owner < ranks; owner++) {
         struct segment segment = query(window.win, owner);
+        if (owner == rank || route() == ROUTE_DIRECT) {
+            AT_LEAST(segment.size, 1);
+        }
         if (segment.size != 0) {
             EXPECT(segment.size, window.bytes + 2 * window.base[owner]);
             EXPECT(segment.unit, 1);
@@ -104,6 +108,26 @@ static void unshared(enum flavor flavor)
         }
     }
     window_close(&window);
+}
+
+/* The lowest rank's memory cannot be mapped, and no other rank's may pass for it. */
+static void lowest_of_private(void)
+{
+    MPI_Comm host = split_by_host();
+    int me;
+    MPI_Comm_rank(host, &me);
+    unsigned char on_stack[8];
+    unsigned char *pooled = allocate_mpi(sizeof on_stack);
+    MPI_Win win;
+    MPI_Win_create(me == 0 ? on_stack : pooled, sizeof on_stack, 1 + me, MPI_INFO_NULL,
+                   MPI_COMM_WORLD, &win);
+    struct segment first = query(win, MPI_PROC_NULL);
+    EXPECT(first.unit, 1);
+    EXPECT(first.size, me == 0 ? sizeof on_stack : 0);
+    EXPECT(first.memory == (me == 0 ? on_stack : NULL), true);
+    MPI_Win_free(&win);
+    MPI_Free_mem(pooled);
+    MPI_Comm_free(&host);
 }
 
 int main(int argc, char **argv)
@@ -120,6 +144,9 @@ int main(int argc, char **argv)
     }
     if (part("created")) {
         unshared(CREATED);
+    }
+    if (part("lowest")) {
+        lowest_of_private();
     }
     if (part("dynamic")) {
         struct window window = window_open(DYNAMIC, 8);

@@ -13,6 +13,7 @@
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
+#include "opal/mca/common/oriel/host/mpi/lenient_hints.h"
 #include "opal/mca/common/oriel/host/mpi/stock_osc.h"
 #include "opal/mca/common/oriel/host/version.h"
 
@@ -112,6 +113,7 @@ static int component_init(bool progress_threads, bool mpi_threads)
     oriel_bml_init(progress_threads, mpi_threads);
     oriel_error_init();
     oriel_predefined_init();
+    oriel_host_lenient_hints_init();
     return OMPI_SUCCESS;
 }
 
@@ -138,6 +140,7 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 
 static int component_finalize(void)
 {
+    oriel_host_lenient_hints_finalize();
     oriel_enter();
     oriel_message_finalize();
     oriel_progress_stop();

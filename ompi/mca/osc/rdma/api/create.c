@@ -50,7 +50,7 @@ typedef struct {
     oriel_roster_t roster;
     opal_info_t *info;
     int flavor;
-    bool in_one_piece; /* a shared window whose parts follow each other in rank 0's pool */
+    bool in_one_piece; /* a shared window whose parts follow each other in one rank's pool */
     void *memory;
 } plan_t;
 
@@ -77,7 +77,7 @@ static size_t bytes_to_allocate(const plan_t *plan)
         return plan->roster.ranks[window->rank].size;
     }
     size_t total = 0;
-    for (int rank = 0; window->rank == 0 && rank < window->size; rank++) {
+    for (int rank = 0; window->rank == plan->roster.holder && rank < window->size; rank++) {
         if (__builtin_add_overflow(total, plan->roster.ranks[rank].size, &total)) {
             return SIZE_MAX;
         }
@@ -165,6 +165,19 @@ static int prepare_links(oriel_window_t *window)
     return error == MPI_SUCCESS ? oriel_barrier_prepare(window) : error;
 }
 
+/* The lowest rank with memory on this node. MPI_PROC_NULL stands for it in a query, and a window in
+ * one piece must be aligned as that rank asks and in its addresses, so it allocates the piece. */
+static void find_first_with_memory(plan_t *plan)
+{
+    const oriel_window_t *window = &plan->module->window;
+    const oriel_introduction_t *ranks = plan->roster.ranks;
+    for (int rank = window->size - 1; rank >= 0; rank--) {
+        if (ranks[rank].size != 0 && ranks[rank].node == ranks[window->rank].node) {
+            plan->roster.holder = plan->module->first_with_memory = rank;
+        }
+    }
+}
+
 /* The collective part, once all ranks have been introduced. */
 static int build(plan_t *plan)
 {
@@ -172,6 +185,7 @@ static int build(plan_t *plan)
     for (int rank = 0; rank < window->size && plan->flavor == MPI_WIN_FLAVOR_SHARED; rank++) {
         plan->in_one_piece |= !plan->roster.ranks[rank].wants_own_pages;
     }
+    find_first_with_memory(plan);
     oriel_enter();
     int error = allocate(plan);
     oriel_leave();
@@ -201,14 +215,16 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
         .window = {.win = win,
                    .rank = ompi_comm_rank(comm),
                    .size = ompi_comm_size(comm),
-                   .dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC},
+                   .dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC,
+                   .being_made = true},
         .loads_and_stores = flavor == MPI_WIN_FLAVOR_SHARED,
     };
     oriel_introduction_t mine = {
         .size = size,
         .disp_unit = disp_unit,
         .wants_native_atomics =
-            oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic),
+            oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic)
+            || oriel_info_is_elementwise(info),
         .wants_own_pages = oriel_info_flag(info, "alloc_shared_noncontig", false)};
     int error = oriel_roster_introduce(&plan.roster, &module->window, mine);
     if (error == MPI_SUCCESS) {
@@ -227,18 +243,10 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
     *model = MPI_WIN_UNIFIED;
     win->w_osc_module = &module->super;
     oriel_info_subscribe(win, info, mine.wants_own_pages && !plan.in_one_piece);
+    oriel_enter();
+    module->window.being_made = false;
+    oriel_leave();
     return OMPI_SUCCESS;
-}
-
-static const oriel_neighbor_t *first_with_memory(const oriel_window_t *window)
-{
-    for (int i = 0; i < window->neighbor_count; i++) {
-        const oriel_neighbor_t *neighbor = &window->neighbors[i];
-        if (neighbor->memory.length != 0 && address_here(window, neighbor) != NULL) {
-            return neighbor;
-        }
-    }
-    return window->neighbors;
 }
 
 /* As in MPI 4.1, allocated and created windows answer too, with size 0 for what is out of reach. */
@@ -253,11 +261,11 @@ int oriel_shared_query(ompi_win_t *win, int rank, size_t *size, int *disp_unit, 
         error = oriel_fail(win, MPI_ERR_RMA_FLAVOR,
                            "MPI_Win_shared_query does not take a dynamic window.");
     } else {
-        const oriel_neighbor_t *neighbor =
-            rank == MPI_PROC_NULL ? first_with_memory(window) : oriel_window_neighbor(window, rank);
+        rank = rank == MPI_PROC_NULL ? module->first_with_memory : rank;
+        const oriel_neighbor_t *neighbor = oriel_window_neighbor(window, rank);
         void *address = neighbor != NULL ? address_here(window, neighbor) : NULL;
         *size = address != NULL ? neighbor->memory.length : 0;
-        *disp_unit = oriel_window_disp_unit(window, neighbor != NULL ? neighbor->rank : rank);
+        *disp_unit = oriel_window_disp_unit(window, rank);
         memcpy(baseptr, &address, sizeof address);
         module->loads_and_stores |= *size != 0 && neighbor != window->self;
     }

@@ -6,6 +6,7 @@
  */
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
+#include "ompi/mca/osc/rdma/api/sleep.h"
 
 static int rank_at(const oriel_window_t *window, int64_t distance)
 {
@@ -51,6 +52,9 @@ void oriel_barrier(oriel_module_t *module)
         oriel_target_t *behind = oriel_window_known(window, rank_at(window, -distance));
         drain_all_but(window, ahead);
         oriel_target_signal(ahead, ORIEL_SIGNAL_BARRIER);
+        if (ORIEL_UNLIKELY(module->fence_sleeps)) {
+            oriel_sleep_until_signal(behind, ORIEL_SIGNAL_BARRIER, module->barriers);
+        }
         oriel_target_await(behind, ORIEL_SIGNAL_BARRIER, module->barriers);
     }
     if (window->busy != NULL) {

@@ -1,10 +1,14 @@
 #include "ompi/mca/osc/rdma/api/info.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "opal/mca/common/oriel/host/mpi/info.h"
+
+static const char alignment_key[] = "mpi_minimum_memory_alignment";
+static const char granularity_key[] = "mpi_accumulate_granularity";
 
 typedef struct {
     char text[OPAL_MAX_INFO_VAL + 1];
@@ -31,73 +35,184 @@ static value_t value_of(opal_info_t *info, const char *key)
     return normalized(raw.text);
 }
 
-static bool to_flag(const char *text, bool otherwise)
+/* Negative unless it is a whole number in decimal. */
+static long long to_number(const char *text)
 {
-    if (strcmp(text, "true") == 0 || strcmp(text, "yes") == 0 || strcmp(text, "1") == 0) {
-        return true;
-    }
-    return otherwise && strcmp(text, "false") != 0 && strcmp(text, "no") != 0
-           && strcmp(text, "0") != 0;
-}
-
-bool oriel_info_flag(opal_info_t *info, const char *key, bool otherwise)
-{
-    return to_flag(value_of(info, key).text, otherwise);
-}
-
-size_t oriel_info_alignment(opal_info_t *info, size_t least)
-{
-    value_t value = value_of(info, "mpi_minimum_memory_alignment");
     char *end = NULL;
-    unsigned long long asked = strtoull(value.text, &end, 10);
-    return *end == '\0' && asked > least && (asked & (asked - 1)) == 0 ? asked : least;
+    errno = 0;
+    long long number = strtoll(text, &end, 10);
+    return end != text && *end == '\0' && errno == 0 ? number : -1;
 }
 
-static bool is_ordering(const char *text)
+/* Whether `text` is one of the words of `list`, which are separated by commas. */
+static bool is_among(const char *text, size_t length, const char *list)
 {
-    if (strcmp(text, "none") == 0) {
-        return true;
-    }
-    for (;; text += 4) {
-        if ((text[0] != 'r' && text[0] != 'w') || text[1] != 'a'
-            || (text[2] != 'r' && text[2] != 'w')) {
+    for (;; list++) {
+        size_t word = strcspn(list, ",");
+        if (word == length && strncmp(text, list, length) == 0) {
+            return true;
+        }
+        if (*(list += word) == '\0') {
             return false;
         }
-        if (text[3] != ',') {
-            return text[3] == '\0';
+    }
+}
+
+static bool is_one_of(const char *text, const char *list)
+{
+    return is_among(text, strlen(text), list);
+}
+
+static bool is_subset_of(const char *text, const char *list)
+{
+    for (;; text++) {
+        size_t word = strcspn(text, ",");
+        if (!is_among(text, word, list)) {
+            return false;
+        }
+        if (*(text += word) == '\0') {
+            return true;
         }
     }
 }
 
-static char *flag_text(bool flag)
+static const char *flag_text(bool flag)
 {
     return flag ? "true" : "false";
 }
 
-/* For hints that only promise what Oriel does not depend on. */
-static oriel_info_text_t accept_hint(opal_infosubscriber_t *object, oriel_info_text_t key,
-                                     oriel_info_text_t value)
+/* A reader gives the text to report for a value, or NULL if the value is invalid. */
+typedef const char *reader_t(const char *text);
+
+static const char *read_flag(const char *text)
 {
-    (void) object;
-    (void) key;
-    return value;
+    long long number = to_number(text);
+    bool flag = number > 0 || is_one_of(text, "true,yes");
+    return flag || number == 0 || is_one_of(text, "false,no") ? flag_text(flag) : NULL;
 }
 
-static oriel_info_text_t set_no_locks(opal_infosubscriber_t *object, oriel_info_text_t key,
-                                      oriel_info_text_t value)
+static const char *read_ordering(const char *text)
 {
-    (void) key;
-    ompi_win_t *win = (ompi_win_t *) object;
-    bool no_locks = to_flag(normalized(value).text, !ompi_win_allow_locks(win));
-    win->w_flags = (uint16_t) (no_locks ? win->w_flags | OMPI_WIN_NO_LOCKS
+    return strcmp(text, "none") == 0 || is_subset_of(text, "rar,raw,war,waw") ? text : NULL;
+}
+
+static const char *read_operations(const char *text)
+{
+    return is_one_of(text, "same_op,same_op_no_op") ? text : NULL;
+}
+
+static const char *read_size(const char *text)
+{
+    return to_number(text) >= 0 ? text : NULL;
+}
+
+static const char *read_alignment(const char *text)
+{
+    long long number = to_number(text);
+    return number > 0 && (number & (number - 1)) == 0 ? text : NULL;
+}
+
+static const char *read_kinds(const char *text)
+{
+    static const char known[] = "system,mpi,mpi:alloc_mem,mpi:win_allocate,mpi:win_allocate_shared";
+    return is_subset_of(text, known) ? text : NULL;
+}
+
+bool oriel_info_flag(opal_info_t *info, const char *key, bool otherwise)
+{
+    const char *flag = read_flag(value_of(info, key).text);
+    return flag != NULL ? strcmp(flag, "true") == 0 : otherwise;
+}
+
+size_t oriel_info_alignment(opal_info_t *info, size_t least)
+{
+    value_t value = value_of(info, alignment_key);
+    size_t asked = read_alignment(value.text) != NULL ? (size_t) to_number(value.text) : 0;
+    return asked > least ? asked : least;
+}
+
+bool oriel_info_is_elementwise(opal_info_t *info)
+{
+    long long bytes = to_number(value_of(info, granularity_key).text);
+    return bytes > 0 && bytes <= (long long) sizeof(uint64_t);
+}
+
+/* The reader of a key that MPI_Win_set_info may change; NULL for any other. */
+static reader_t *reader_of_changes(const oriel_module_t *module, const char *key)
+{
+    if (is_one_of(key, "no_locks,blocking_fence,same_size,same_disp_unit,alloc_shared_noncontig")) {
+        return read_flag;
+    }
+    if (strcmp(key, "accumulate_ordering") == 0) {
+        return read_ordering;
+    }
+    if (strcmp(key, "accumulate_ops") == 0) {
+        return read_operations;
+    }
+    /* With RDMA it has chosen how all ranks accumulate. */
+    return strcmp(key, granularity_key) == 0 && module->window.nic_cards == NULL ? read_size : NULL;
+}
+
+static void take_effect(ompi_win_t *win, const char *key, const char *text)
+{
+    bool flag = strcmp(text, "true") == 0;
+    if (strcmp(key, "no_locks") == 0) {
+        win->w_flags = (uint16_t) (flag ? win->w_flags | OMPI_WIN_NO_LOCKS
                                         : win->w_flags & ~OMPI_WIN_NO_LOCKS);
-    return flag_text(no_locks);
+    } else if (strcmp(key, "blocking_fence") == 0) {
+        oriel_module_of(win)->fence_sleeps = flag;
+    }
 }
 
-static void subscribe(ompi_win_t *win, const char *key, const char *value,
-                      opal_key_interest_callback_t *callback)
+static oriel_info_text_t report(ompi_win_t *win, const char *key, const char *text)
 {
-    opal_infosubscribe_subscribe(&win->super, (char *) key, (char *) value, callback);
+    take_effect(win, key, text);
+    return oriel_host_report_set(win->super.s_info, key, text);
+}
+
+/* An invalid value, or one that comes too late, leaves the present one. */
+static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t key,
+                                oriel_info_text_t text)
+{
+    ompi_win_t *win = (ompi_win_t *) object;
+    value_t present = value_of(object->s_info, key);
+    value_t asked = normalized(text);
+    reader_t *read = reader_of_changes(oriel_module_of(win), key);
+    const char *accepted = read != NULL ? read(asked.text) : NULL;
+    return present.text[0] != '\0' ? report(win, key, accepted != NULL ? accepted : present.text)
+                                   : NULL;
+}
+
+static void subscribe(ompi_win_t *win, const char *key, const char *text)
+{
+    if (text != NULL && report(win, key, text) != NULL) {
+        oriel_host_subscribe(&win->super, key, change);
+    }
+}
+
+/* Without a `usual` value, the window has the key only if the user gave it. */
+static void subscribe_given(ompi_win_t *win, opal_info_t *info, const char *key, reader_t *read,
+                            const char *usual)
+{
+    value_t given = value_of(info, key);
+    const char *accepted = read(given.text);
+    subscribe(win, key, accepted != NULL ? accepted : usual);
+}
+
+static void subscribe_accumulate_keys(ompi_win_t *win, opal_info_t *info)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    bool native = module->window.native_atomics;
+    bool single =
+        oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic);
+    module->accumulates_elementwise = native && oriel_info_is_elementwise(info);
+
+    value_t order = value_of(info, "accumulate_order"); /* Open MPI's own spelling */
+    subscribe_given(win, info, "accumulate_ordering", read_ordering,
+                    read_ordering(order.text) != NULL ? order.text : "rar,raw,war,waw");
+    subscribe_given(win, info, "accumulate_ops", read_operations, "same_op_no_op");
+    subscribe_given(win, info, granularity_key, read_size, "0");
+    subscribe(win, "acc_single_intrinsic", flag_text(native && single));
 }
 
 void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous)
@@ -105,21 +220,23 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous
     /* The host has copied all of the user's keys, and would report them as they were given. That
      * copy may be `info` itself, so it goes last. */
     opal_info_t *copy = win->super.s_info;
-    win->super.s_info = OBJ_NEW(opal_info_t);
+    opal_info_t *fresh = oriel_host_report_create();
+    if (fresh == NULL) {
+        return;
+    }
+    win->super.s_info = fresh;
 
-    value_t ordering = value_of(info, "accumulate_ordering");
-    bool same_op = strcmp(value_of(info, "accumulate_ops").text, "same_op") == 0;
-    subscribe(win, "oriel_version", ORIEL_VERSION, accept_hint);
-    subscribe(win, "no_locks",
-              flag_text(oriel_info_flag(info, "no_locks", oriel_settings.no_locks)), set_no_locks);
-    subscribe(win, "accumulate_ordering",
-              is_ordering(ordering.text) ? ordering.text : "rar,raw,war,waw", accept_hint);
-    subscribe(win, "accumulate_ops", same_op ? "same_op" : "same_op_no_op", accept_hint);
-    subscribe(win, "same_size", flag_text(oriel_info_flag(info, "same_size", false)), accept_hint);
-    subscribe(win, "same_disp_unit", flag_text(oriel_info_flag(info, "same_disp_unit", false)),
-              accept_hint);
-    subscribe(win, "acc_single_intrinsic", flag_text(oriel_module_of(win)->window.native_atomics),
-              accept_hint);
-    subscribe(win, "alloc_shared_noncontig", flag_text(noncontiguous), accept_hint);
+    subscribe(win, "oriel_version", ORIEL_VERSION);
+    subscribe_given(win, info, "no_locks", read_flag, flag_text(oriel_settings.no_locks));
+    subscribe_given(win, info, "blocking_fence", read_flag, "false");
+    subscribe_given(win, info, "same_size", read_flag, "false");
+    subscribe_given(win, info, "same_disp_unit", read_flag, "false");
+    subscribe_accumulate_keys(win, info);
+    subscribe(win, "alloc_shared_noncontig", flag_text(noncontiguous));
+    subscribe(win, "mpi_memory_alloc_kinds", "mpi,system");
+    subscribe_given(win, info, "mpi_assert_memory_alloc_kinds", read_kinds, NULL);
+    if (win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE || win->w_flavor == MPI_WIN_FLAVOR_SHARED) {
+        subscribe_given(win, info, alignment_key, read_alignment, NULL);
+    }
     OBJ_RELEASE(copy);
 }

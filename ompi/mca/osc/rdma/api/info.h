@@ -9,6 +9,9 @@ bool oriel_info_flag(opal_info_t *info, const char *key, bool otherwise);
 /** The alignment that mpi_minimum_memory_alignment asks for, if more than `least`. */
 size_t oriel_info_alignment(opal_info_t *info, size_t least);
 
+/** Whether mpi_accumulate_granularity asks for no more than one element at a time. */
+bool oriel_info_is_elementwise(opal_info_t *info);
+
 /** Give the window the keys that it knows, with their values in effect, and follow their changes.
  */
 void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous);

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "ompi/mca/osc/rdma/api/elementwise.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
@@ -126,6 +127,10 @@ static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
     if (target->window->native_atomics && oriel_nic_is_native(transfer)) {
         return oriel_nic_atomic(target->window, target->rank, transfer);
+    }
+    if (oriel_module_of(target->window->win)->accumulates_elementwise
+        && oriel_elementwise_applies(transfer)) {
+        return oriel_elementwise_transfer(target, transfer);
     }
     int error = MPI_SUCCESS;
     if ((transfer->action.traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes) {

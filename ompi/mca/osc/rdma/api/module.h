@@ -40,6 +40,8 @@ typedef struct {
     oriel_partners_t started, posted;
     uint32_t barriers;
     bool loads_and_stores; /* the program has addresses of other ranks' memory */
+    int first_with_memory; /* of the ranks on this node; 0 if none has any */
+    bool fence_sleeps, accumulates_elementwise;
 
     oriel_control_t *control;
 

@@ -228,10 +228,11 @@ static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window,
     uint64_t offset = 0;
     for (int i = 0; i < window->neighbor_count; i++) {
         oriel_neighbor_t *neighbor = &window->neighbors[i];
-        const placement_t *memory = &roster->placements[in_one_piece ? 0 : neighbor->rank];
+        const placement_t *memory =
+            &roster->placements[in_one_piece ? roster->holder : neighbor->rank];
         uint64_t size = roster->ranks[neighbor->rank].size;
         neighbor->memory = (oriel_region_t){memory->base + offset, size, memory->segment};
-        neighbor->holder = window->neighbors[in_one_piece ? 0 : i].peer;
+        neighbor->holder = window->neighbors[in_one_piece ? roster->holder : i].peer;
         offset += in_one_piece ? size : 0;
         neighbor->control_ref = roster->placements[neighbor->rank].control;
         neighbor->control = oriel_peer_at(neighbor->peer, neighbor->control_ref, control_bytes);

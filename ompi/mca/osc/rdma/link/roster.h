@@ -27,6 +27,7 @@ typedef struct {
     struct ompi_win_t *win;
     struct ompi_communicator_t *comm;
     bool needs_one_node;         /* a shared window */
+    int holder;                  /* of such a window's memory, if that is in one piece */
     oriel_introduction_t *ranks; /* by rank */
     struct oriel_placement *placements;
     const oriel_introduction_t *first_with_device; /* NULL if the window has no use for RDMA */
@@ -38,7 +39,7 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
 
 /** Publish this rank's control block and memory, map the neighbors' blocks, and have `finish`,
  * under the process lock, do the last things that can fail. With `in_one_piece` every rank's memory
- * is a part of rank 0's. */
+ * is a part of the holder's. */
 int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
                          void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
                          int error);

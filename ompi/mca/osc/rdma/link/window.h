@@ -15,7 +15,7 @@ typedef struct {
     oriel_control_t *control;
     oriel_ref_t control_ref;
     oriel_region_t memory; /* unless the window is dynamic */
-    oriel_peer_t *holder;  /* whose addresses and segment `memory` has: rank 0's, if it holds all */
+    oriel_peer_t *holder;  /* whose addresses and segment `memory` has: one rank may hold all */
 } oriel_neighbor_t;
 
 /* Targets are found through pages, so that a window pays for the ranks that it touches. */
@@ -32,6 +32,7 @@ typedef struct oriel_window {
     bool dynamic;
     bool native_atomics; /* single elements go by oriel_nic_atomic, whichever link has the target */
     bool nic_only;
+    bool being_made; /* messages wait, so that the program can fill its memory first */
     struct oriel_exposure *exposure; /* NULL unless RDMA reaches this rank */
     unsigned char *nic_cards;        /* by rank; NULL if the window has no use for RDMA */
     oriel_table_t *table;            /* of a dynamic window */

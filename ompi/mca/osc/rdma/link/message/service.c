@@ -112,7 +112,8 @@ static bool try_batch(oriel_remote_t *remote, const oriel_message_t *batch)
     if (!is_consistent(remote, header)) {
         return reject(remote, header);
     }
-    if (!has_post(remote, header) || !has_lock(remote, site.control, header->flags)) {
+    if (remote->super.window->being_made || !has_post(remote, header)
+        || !has_lock(remote, site.control, header->flags)) {
         return false;
     }
     if (header->flags & ORIEL_MESSAGE_QUIET) {

@@ -5,13 +5,23 @@
 #include "opal/mca/common/oriel/host/series.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "opal/util/info.h"
 #include "opal/util/info_subscriber.h"
 
 /* oriel_info_text_t: the strings that a subscriber's callback takes and returns.
  *
- * oriel_host_info_get: copy a key's value; `value` is untouched if the key is not set. */
+ * oriel_host_info_get: copy a key's value; `value` is untouched if the key is not set.
+ *
+ * oriel_host_report_create: an info object for a subscriber, whose get_info call then reports what
+ * the callbacks returned.
+ *
+ * oriel_host_report_set: set a key in such an object. Returns its own copy of the value, for a
+ * callback to return, or NULL if memory ran out.
+ *
+ * oriel_host_subscribe: follow the changes of a key that has been set. The callback may be called
+ * at once for a key that it does not know, and must then return NULL. */
 #if ORIEL_HOST_IS_5
 
 typedef const char *oriel_info_text_t;
@@ -27,6 +37,31 @@ static inline void oriel_host_info_get(opal_info_t *info, const char *key,
     }
 }
 
+static inline opal_info_t *oriel_host_report_create(void)
+{
+    return OBJ_NEW(opal_info_t);
+}
+
+static inline oriel_info_text_t oriel_host_report_set(opal_info_t *report, const char *key,
+                                                      const char *value)
+{
+    opal_cstring_t *text = NULL;
+    int found = 0;
+    if (opal_info_set(report, key, value) != OPAL_SUCCESS
+        || opal_info_get(report, key, &text, &found) != OPAL_SUCCESS || !found) {
+        return NULL;
+    }
+    const char *copy = text->string;
+    OBJ_RELEASE(text); /* the entry still holds it */
+    return copy;
+}
+
+static inline void oriel_host_subscribe(opal_infosubscriber_t *object, const char *key,
+                                        opal_key_interest_callback_t *callback)
+{
+    opal_infosubscribe_subscribe(object, key, "", callback);
+}
+
 #else
 
 typedef char *oriel_info_text_t;
@@ -36,6 +71,76 @@ static inline void oriel_host_info_get(opal_info_t *info, const char *key,
 {
     int found = 0;
     opal_info_get(info, key, OPAL_MAX_INFO_VAL, value, &found);
+}
+
+/* After each callback the host appends the user's own text under _OMPI_IN_key, and would report
+ * that instead. It appends through the list's backward link and searches through the forward ones,
+ * so a backward link to a siding keeps those entries out of every search. */
+typedef struct {
+    opal_info_t super;
+    opal_list_item_t *last_reported;
+    opal_list_item_t siding;
+} oriel_host_report_t;
+
+static inline void oriel_host_siding_open(oriel_host_report_t *report)
+{
+    opal_list_item_t *end = opal_list_get_end(&report->super.super);
+    report->last_reported = (opal_list_item_t *) end->opal_list_prev;
+    report->siding.opal_list_next = end;
+    end->opal_list_prev = &report->siding;
+}
+
+/* Makes the list whole again, without what was on the siding. */
+static inline void oriel_host_siding_close(oriel_host_report_t *report)
+{
+    opal_list_t *list = &report->super.super;
+    report->last_reported->opal_list_next = report->siding.opal_list_next;
+    report->siding.opal_list_next->opal_list_prev = report->last_reported;
+    while (opal_list_get_last(list) != report->last_reported) {
+        opal_list_item_t *entry = opal_list_remove_last(list);
+        OBJ_RELEASE(entry);
+    }
+}
+
+static inline opal_info_t *oriel_host_report_create(void)
+{
+    static OBJ_CLASS_INSTANCE(oriel_host_report_t, opal_info_t, oriel_host_siding_open,
+                              oriel_host_siding_close);
+    return (opal_info_t *) OBJ_NEW(oriel_host_report_t);
+}
+
+static inline oriel_info_text_t oriel_host_report_set(opal_info_t *report, const char *key,
+                                                      const char *value)
+{
+    OPAL_THREAD_LOCK(report->i_lock);
+    oriel_host_siding_close((oriel_host_report_t *) report);
+    OPAL_THREAD_UNLOCK(report->i_lock);
+    bool is_set = opal_info_set(report, key, value) == OPAL_SUCCESS;
+    oriel_host_siding_open((oriel_host_report_t *) report);
+
+    opal_info_entry_t *entry = NULL;
+    OPAL_LIST_FOREACH(entry, &report->super, opal_info_entry_t)
+    {
+        if (is_set && strcmp(entry->ie_key, key) == 0) {
+            return entry->ie_value;
+        }
+    }
+    return NULL;
+}
+
+/* The host refuses a key that is too long for its prefix, as some of the standard's are. So each
+ * is subscribed under a short name, whose subscribers then move to the real one. */
+static inline void oriel_host_subscribe(opal_infosubscriber_t *object, const char *key,
+                                        opal_key_interest_callback_t *callback)
+{
+    char alias[] = "oriel";
+    opal_hash_table_t *table = &object->s_subscriber_table;
+    void *subscribers = NULL;
+    opal_infosubscribe_subscribe(object, alias, "", callback);
+    if (opal_hash_table_get_value_ptr(table, alias, strlen(alias), &subscribers) == OPAL_SUCCESS
+        && opal_hash_table_set_value_ptr(table, key, strlen(key), subscribers) == OPAL_SUCCESS) {
+        opal_hash_table_remove_value_ptr(table, alias, strlen(alias));
+    }
 }
 
 #endif
