@@ -20,7 +20,7 @@ static void take_share_of_lock_all(oriel_module_t *module, oriel_target_t *targe
     oriel_standing_t *standing = &target->standing;
     if (standing->lock == ORIEL_UNLOCKED && !module->lock_all_unchecked) {
         standing->lock = ORIEL_LOCK_PENDING;
-        target->link->lock(target, false);
+        oriel_target_lock(target, false);
         standing->lock = ORIEL_LOCK_SHARED;
         standing->next_locked = module->locked;
         module->locked = target;

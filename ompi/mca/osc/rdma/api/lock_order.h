@@ -7,7 +7,7 @@
 
 #include "ompi/mca/osc/rdma/link/target.h"
 
-extern oriel_target_t *oriel_lock_requests; /* at most one for each thread */
+extern ORIEL_HIDDEN oriel_target_t *oriel_lock_requests; /* at most one for each thread */
 
 void oriel_lock_order_wait(void);
 void oriel_lock_order_add(oriel_target_t *target);
@@ -16,7 +16,7 @@ void oriel_lock_order_remove(const oriel_target_t *target);
 /** Before taking a lock. */
 ORIEL_INLINE void oriel_lock_order_secure(void)
 {
-    if (oriel_lock_requests != NULL) {
+    if (ORIEL_UNLIKELY(oriel_lock_requests != NULL)) {
         oriel_lock_order_wait();
     }
 }
@@ -32,7 +32,7 @@ ORIEL_INLINE void oriel_lock_order_note(oriel_target_t *target)
 /** Once it has been released. */
 ORIEL_INLINE void oriel_lock_order_forget(const oriel_target_t *target)
 {
-    if (oriel_lock_requests != NULL) {
+    if (ORIEL_UNLIKELY(oriel_lock_requests != NULL)) {
         oriel_lock_order_remove(target);
     }
 }

@@ -3,7 +3,7 @@
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/lock_order.h"
 
-static int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
+ORIEL_INLINE int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
 {
     if (!ompi_win_allow_locks(module->window.win)) {
         return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
@@ -19,8 +19,10 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
 {
     oriel_target_t *target = oriel_window_known(&module->window, rank);
     int error = check_may_lock(module, "MPI_Win_lock", true);
-    if (error == MPI_SUCCESS && target == NULL) {
-        error = oriel_window_target(&module->window, rank, &target);
+    if (ORIEL_UNLIKELY(error == MPI_SUCCESS && target == NULL)) {
+        oriel_target_t *touched = NULL;
+        error = oriel_window_target(&module->window, rank, &touched);
+        target = touched;
     }
     if (error != MPI_SUCCESS) {
         return error;
@@ -37,7 +39,7 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
     } else {
         target->standing.lock = ORIEL_LOCK_PENDING;
         oriel_lock_order_secure();
-        target->link->lock(target, exclusive);
+        oriel_target_lock(target, exclusive);
         oriel_lock_order_note(target);
         target->standing.lock = exclusive ? ORIEL_LOCK_EXCLUSIVE : ORIEL_LOCK_SHARED;
     }
@@ -53,7 +55,7 @@ int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
     return error;
 }
 
-static int refuse_unlock(oriel_module_t *module, int rank)
+static ORIEL_NOINLINE int refuse_unlock(oriel_module_t *module, int rank)
 {
     oriel_target_t *target = NULL;
     /* Admission names what is wrong with the rank. */
@@ -73,7 +75,7 @@ int oriel_unlock(int rank, ompi_win_t *win)
     if (target->standing.lock == ORIEL_LOCK_UNCHECKED) {
         oriel_full_fence();
     } else {
-        target->link->unlock(target, target->standing.lock == ORIEL_LOCK_EXCLUSIVE);
+        oriel_target_unlock(target, target->standing.lock == ORIEL_LOCK_EXCLUSIVE);
     }
     oriel_target_drain(target, ORIEL_AT_TARGET);
     oriel_lock_order_forget(target);
@@ -91,7 +93,7 @@ static void release_lock_all(oriel_module_t *module)
     module->locked = NULL;
     oriel_window_t *window = &module->window;
     for (oriel_target_t *target = locked; target != NULL; target = target->standing.next_locked) {
-        target->link->unlock(target, false);
+        oriel_target_unlock(target, false);
         target->standing.lock = ORIEL_UNLOCKED;
     }
     oriel_window_drain(window, ORIEL_AT_TARGET);

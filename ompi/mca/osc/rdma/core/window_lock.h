@@ -56,6 +56,29 @@ ORIEL_INLINE void oriel_window_lock_release(oriel_window_lock_t *lock, bool excl
     }
 }
 
+/** Change the processors' word from `word` to `next`, and then look at the NICs'. */
+ORIEL_INLINE bool oriel_window_lock_enter(oriel_window_lock_t *lock, uint64_t word, uint64_t next,
+                                          const oriel_lock_claim_t *claim)
+{
+    if (ORIEL_UNLIKELY(!atomic_compare_exchange_strong(&lock->cpu, &word, next))) {
+        return false;
+    }
+    if (ORIEL_UNLIKELY(oriel_lock_conflicts(atomic_load(&lock->nic), claim))) {
+        oriel_window_lock_release(lock, claim->exclusive);
+        return false;
+    }
+    return true;
+}
+
+/** One attempt by a processor, which fails if anybody holds or wants the lock. */
+ORIEL_INLINE bool oriel_window_lock_take_if_free(oriel_window_lock_t *lock, bool exclusive)
+{
+    return atomic_load_explicit(&lock->nic, memory_order_relaxed) == 0
+           && oriel_window_lock_enter(lock, 0,
+                                      exclusive ? ORIEL_LOCK_EXCLUSIVE_BIT : ORIEL_LOCK_ONE_SHARER,
+                                      &(oriel_lock_claim_t){.exclusive = exclusive});
+}
+
 /** One attempt by a processor. */
 ORIEL_INLINE bool oriel_window_lock_try(oriel_window_lock_t *lock, oriel_lock_claim_t *claim)
 {
@@ -71,14 +94,7 @@ ORIEL_INLINE bool oriel_window_lock_try(oriel_window_lock_t *lock, oriel_lock_cl
     uint64_t next = claim->exclusive
                         ? ORIEL_LOCK_EXCLUSIVE_BIT
                         : (word & ~(uint64_t) ORIEL_LOCK_WANTED_BIT) + ORIEL_LOCK_ONE_SHARER;
-    if (!atomic_compare_exchange_strong(&lock->cpu, &word, next)) {
-        return false;
-    }
-    if (ORIEL_UNLIKELY(oriel_lock_conflicts(atomic_load(&lock->nic), claim))) {
-        oriel_window_lock_release(lock, claim->exclusive);
-        return false;
-    }
-    return true;
+    return oriel_window_lock_enter(lock, word, next, claim);
 }
 
 #endif /* ORIEL_WINDOW_LOCK_H */

@@ -3,11 +3,8 @@
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/link/window.h"
 
-void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion)
+void oriel_target_drain_batches(oriel_target_t *target, oriel_completion_t completion)
 {
-    if (target->completed == target->issued) {
-        return;
-    }
     uint64_t goal = oriel_target_goal(target, completion);
     oriel_wait_t wait = {.on_network = target->link->on_network};
     target->link->push(target, completion);

@@ -82,8 +82,34 @@ ORIEL_INLINE uint64_t oriel_target_goal(const oriel_target_t *target, oriel_comp
     return completion == ORIEL_LOCALLY ? target->borrowed : target->issued;
 }
 
+void oriel_target_drain_batches(oriel_target_t *target, oriel_completion_t completion);
+
 /** Complete every operation issued so far. */
-void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion);
+ORIEL_INLINE void oriel_target_drain(oriel_target_t *target, oriel_completion_t completion)
+{
+    if (target->completed != target->issued) {
+        oriel_target_drain_batches(target, completion);
+    }
+}
+
+/** link->lock, without the call where a lock that is mapped here is free. */
+ORIEL_INLINE void oriel_target_lock(oriel_target_t *target, bool exclusive)
+{
+    if (ORIEL_UNLIKELY(target->control == NULL
+                       || !oriel_window_lock_take_if_free(&target->control->lock, exclusive))) {
+        target->link->lock(target, exclusive);
+    }
+}
+
+/** link->unlock, likewise. */
+ORIEL_INLINE void oriel_target_unlock(oriel_target_t *target, bool exclusive)
+{
+    if (ORIEL_LIKELY(target->control != NULL && target->completed == target->issued)) {
+        oriel_window_lock_release(&target->control->lock, exclusive);
+    } else {
+        target->link->unlock(target, exclusive);
+    }
+}
 
 /** Complete `request` once batch `borrowed`, which is not complete yet, is. */
 void oriel_target_notify(oriel_target_t *target, oriel_request_t *request);

@@ -29,7 +29,7 @@ enum {
     ORIEL_PARCEL_RECORDS = ORIEL_PARCEL_RESULTS + ORIEL_CACHE_LINE,
     ORIEL_PARCEL_BYTES = ORIEL_PARCEL_RECORDS + ORIEL_PARCEL_RESULTS,
     ORIEL_PARCEL_HEAD =
-        1024, /* fetched ahead by hand; the processor follows a longer stream itself */
+        2048, /* fetched ahead by hand; the processor follows a longer stream itself */
     ORIEL_SLOT_RECORDS = ORIEL_RING_PAYLOAD - sizeof(oriel_ref_t),
 };
 

@@ -22,7 +22,7 @@ enum {
     LARGEST_SHARE_BYTES = 2 << 20,
     /* A target that keeps up gets a burst in parts of this size, and works while the rest is
        issued. */
-    EARLY_BYTES = 512,
+    EARLY_BYTES = 1024,
     EARLY_BATCHES = 4,
 };
 

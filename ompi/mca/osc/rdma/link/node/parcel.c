@@ -50,9 +50,11 @@ void oriel_parcel_return(oriel_parcel_t *parcel)
         destroy(parcel);
         return;
     }
+    /* Take the lines back from the target all at once. A prefetch leaves shared ones as they are.
+     */
     for (size_t at = 0; at < oriel_min(parcel->batch.used, ORIEL_PARCEL_HEAD);
          at += ORIEL_CACHE_LINE) {
-        oriel_prefetch_for_writing(parcel->batch.records + at);
+        parcel->batch.records[at] = 0;
     }
     oriel_batch_clear(&parcel->batch);
     parcel->next_spare = spares;
