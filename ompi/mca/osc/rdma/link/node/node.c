@@ -69,23 +69,18 @@ static int reach_unattached(oriel_node_target_t *node, const oriel_transfer_t *t
 
 /* A search and then the access would each wait for memory. The next region tends to be of the last
  * one's kind, so both can start at once; a wrong guess only wastes a prefetch. */
-static void anticipate(const oriel_node_target_t *node, const oriel_transfer_t *transfer)
+static void anticipate(oriel_node_target_t *node, uint64_t address)
 {
     enum { UNCACHED_DEPTH = 3 };
-    const oriel_memory_t *memory = &node->super.memory;
-    uint64_t address = transfer->target.address;
-    if (memory->last.mapped_length != 0) {
-        const void *guess = oriel_pointer(address + memory->last.shift);
-        if (transfer->action.operation == ORIEL_NO_OP) {
-            __builtin_prefetch(guess);
-        } else {
-            oriel_prefetch_for_writing(guess);
-        }
-    }
+    oriel_memory_t *memory = &node->super.memory;
+    bool mapped = memory->last.mapped_length != 0;
+    const void *guess = mapped ? oriel_pointer(address + memory->last.shift) : (const void *) memory;
+    memory->finger.companion = guess;
     if (oriel_range_holds(memory->last.base, memory->last.length, address, 1)) {
         /* Perhaps it has been detached and attached again. */
+        __builtin_prefetch(guess);
         oriel_finger_prefetch(&memory->finger);
-    } else if (memory->last.mapped_length == 0 && memory->finger.depth >= UNCACHED_DEPTH) {
+    } else if (!mapped && memory->finger.depth >= UNCACHED_DEPTH) {
         oriel_mailbox_foretell(node, address);
     }
 }
@@ -120,7 +115,7 @@ static int node_transfer(oriel_target_t *target, const oriel_transfer_t *transfe
         return oriel_mailbox_transfer(node, transfer);
     }
     if (transfer->target.layout == NULL) {
-        anticipate(node, transfer);
+        anticipate(node, transfer->target.address);
     }
     return check_and_route(node, transfer);
 }
