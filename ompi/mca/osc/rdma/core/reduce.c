@@ -4,15 +4,6 @@
 
 #include "ompi/mca/osc/rdma/core/run.h"
 
-/* The loader picks the widest version that the processor runs. Its resolvers run before
- * ThreadSanitizer is ready for them. */
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
-#define VECTORIZED __attribute__((target_clones("default", "avx2", "avx512f")))
-#else
-#define VECTORIZED
-#endif
-#define SCALAR
-
 /* Fortran's REAL*16, where that is not C's long double. */
 #if defined(__x86_64__)
 typedef __float128 quad_t;
@@ -22,30 +13,82 @@ typedef long double quad_t;
 typedef _Complex long double quad_complex_t;
 #endif
 
+oriel_vectors_t oriel_vectors = ORIEL_BASELINE;
+
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
-#define KERNEL(kind, name, type, result_of_a_and_b)                        \
-    kind static void name(void *target, const void *operand, size_t bytes) \
-    {                                                                      \
-        typedef type __attribute__((aligned(1), may_alias)) unaligned_t;   \
-        unaligned_t *to = target;                                          \
-        const unaligned_t *from = operand;                                 \
-        for (size_t i = 0; i < bytes / sizeof(type); i++) {                \
-            type a = to[i];                                                \
-            type b = from[i];                                              \
-            to[i] = (type) (result_of_a_and_b);                            \
-        }                                                                  \
+
+/* A VECTORIZED kernel is its plain loop, compiled once for each set of instructions. One element
+ * skips the choice and the loop's prologue. */
+#define VARIANT(name, set, ...)                                                              \
+    __attribute__((__VA_ARGS__)) static void name##_##set(void *target, const void *operand, \
+                                                          size_t bytes)                      \
+    {                                                                                        \
+        name##_loop(target, operand, bytes);                                                 \
     }
 
-#define ARITHMETIC_KERNELS(kind, name, type) \
-    KERNEL(kind, sum_##name, type, a + b)    \
-    KERNEL(kind, prod_##name, type, (a) * (b))
+#if defined(__x86_64__)
+#define VARIANTS(name)                  \
+    VARIANT(name, baseline, noinline)   \
+    VARIANT(name, avx2, target("avx2")) \
+    VARIANT(name, avx512, target("avx512f,avx512bw,avx512dq,avx512vl"))
+#define CHOSEN(name)                               \
+    (oriel_vectors == ORIEL_AVX512 ? name##_avx512 \
+     : oriel_vectors == ORIEL_AVX2 ? name##_avx2   \
+                                   : name##_baseline)
+
+__attribute__((constructor)) static void choose_vectors(void)
+{
+    __builtin_cpu_init();
+    if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw")
+        && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
+        oriel_vectors = ORIEL_AVX512;
+    } else if (__builtin_cpu_supports("avx2")) {
+        oriel_vectors = ORIEL_AVX2;
+    }
+}
+#else
+#define VARIANTS(name) VARIANT(name, baseline, noinline)
+#define CHOSEN(name) name##_baseline
+#endif
+
+#define VECTORIZED(name, size)                                        \
+    VARIANTS(name)                                                    \
+    static void name(void *target, const void *operand, size_t bytes) \
+    {                                                                 \
+        if (bytes == size) {                                          \
+            name##_loop(target, operand, size);                       \
+        } else {                                                      \
+            CHOSEN(name)(target, operand, bytes);                     \
+        }                                                             \
+    }
+
+#define SCALAR(name, size)                                            \
+    static void name(void *target, const void *operand, size_t bytes) \
+    {                                                                 \
+        name##_loop(target, operand, bytes);                          \
+    }
+
+#define KERNEL(kind, name, type, result_of_a_and_b)                                \
+    ORIEL_INLINE void name##_loop(void *target, const void *operand, size_t bytes) \
+    {                                                                              \
+        typedef type __attribute__((aligned(1), may_alias)) unaligned_t;           \
+        unaligned_t *to = target;                                                  \
+        const unaligned_t *from = operand;                                         \
+        for (size_t i = 0; i < bytes / sizeof(type); i++) {                        \
+            type a = to[i];                                                        \
+            type b = from[i];                                                      \
+            to[i] = (type) (result_of_a_and_b);                                    \
+        }                                                                          \
+    }                                                                              \
+    kind(name, sizeof(type))
 
 #define ORDER_KERNELS(kind, name, type)           \
     KERNEL(kind, max_##name, type, a > b ? a : b) \
     KERNEL(kind, min_##name, type, a < b ? a : b)
 
-#define REAL_KERNELS(kind, name, type)   \
-    ARITHMETIC_KERNELS(kind, name, type) \
+#define REAL_KERNELS(kind, name, type)         \
+    KERNEL(kind, sum_##name, type, a + b)      \
+    KERNEL(kind, prod_##name, type, (a) * (b)) \
     ORDER_KERNELS(kind, name, type)
 
 /* Signed integers share the unsigned kernels, which wrap, for all but their order. */
@@ -115,10 +158,11 @@ REAL_KERNELS(VECTORIZED, float, float)
 REAL_KERNELS(VECTORIZED, double, double)
 REAL_KERNELS(SCALAR, long_double, long double)
 REAL_KERNELS(SCALAR, quad, quad_t)
-ARITHMETIC_KERNELS(SCALAR, float_complex, _Complex float)
-ARITHMETIC_KERNELS(SCALAR, double_complex, _Complex double)
-ARITHMETIC_KERNELS(SCALAR, long_double_complex, _Complex long double)
-ARITHMETIC_KERNELS(SCALAR, quad_complex, quad_complex_t)
+/* C's complex product recovers infinities from NaNs, which takes a branch. */
+KERNEL(SCALAR, prod_float_complex, _Complex float, (a) * (b))
+KERNEL(SCALAR, prod_double_complex, _Complex double, (a) * (b))
+KERNEL(SCALAR, prod_long_double_complex, _Complex long double, (a) * (b))
+KERNEL(SCALAR, prod_quad_complex, quad_complex_t, (a) * (b))
 PAIR_KERNELS(short_int, short, int)
 PAIR_KERNELS(int_int, int, int)
 PAIR_KERNELS(long_int, long, int)
@@ -130,6 +174,7 @@ PAIR_KERNELS(double_double, double, double)
 
 #define MOVES [ORIEL_REPLACE] = replace, [ORIEL_NO_OP] = no_op
 #define ARITHMETIC(name) MOVES, [ORIEL_SUM] = sum_##name, [ORIEL_PROD] = prod_##name
+#define COMPLEX(part) MOVES, [ORIEL_SUM] = sum_##part, [ORIEL_PROD] = prod_##part##_complex
 #define ORDER(name) [ORIEL_MAX] = max_##name, [ORIEL_MIN] = min_##name
 #define INTEGER(sign, bits)                                                                       \
     ARITHMETIC(bits), ORDER(sign##bits),                                                          \
@@ -151,10 +196,10 @@ const oriel_element_info_t oriel_elements[ORIEL_ELEMENTS] = {
     [ORIEL_DOUBLE] = {sizeof(double), {ARITHMETIC(double), ORDER(double)}},
     [ORIEL_LONG_DOUBLE] = {sizeof(long double), {ARITHMETIC(long_double), ORDER(long_double)}},
     [ORIEL_QUAD] = {sizeof(quad_t), {ARITHMETIC(quad), ORDER(quad)}},
-    [ORIEL_FLOAT_COMPLEX] = {2 * sizeof(float), {ARITHMETIC(float_complex)}},
-    [ORIEL_DOUBLE_COMPLEX] = {2 * sizeof(double), {ARITHMETIC(double_complex)}},
-    [ORIEL_LONG_DOUBLE_COMPLEX] = {2 * sizeof(long double), {ARITHMETIC(long_double_complex)}},
-    [ORIEL_QUAD_COMPLEX] = {2 * sizeof(quad_t), {ARITHMETIC(quad_complex)}},
+    [ORIEL_FLOAT_COMPLEX] = {2 * sizeof(float), {COMPLEX(float)}},
+    [ORIEL_DOUBLE_COMPLEX] = {2 * sizeof(double), {COMPLEX(double)}},
+    [ORIEL_LONG_DOUBLE_COMPLEX] = {2 * sizeof(long double), {COMPLEX(long_double)}},
+    [ORIEL_QUAD_COMPLEX] = {2 * sizeof(quad_t), {COMPLEX(quad)}},
     [ORIEL_SHORT_INT] = {sizeof(short_int_t), {PAIR(short_int)}},
     [ORIEL_INT_INT] = {sizeof(int_int_t), {PAIR(int_int)}},
     [ORIEL_LONG_INT] = {sizeof(long_int_t), {PAIR(long_int)}},

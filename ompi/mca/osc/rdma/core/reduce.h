@@ -75,4 +75,11 @@ typedef struct {
 
 extern const oriel_element_info_t oriel_elements[ORIEL_ELEMENTS];
 
+/* The baseline is what the build targets: SSE2 on x86-64, NEON on AArch64. */
+typedef enum { ORIEL_BASELINE, ORIEL_AVX2, ORIEL_AVX512 } oriel_vectors_t;
+
+/** The instructions that kernels use: on loading, the widest that the processor runs. All give the
+ *  same results, except for which of two NaNs a sum or product passes on. */
+extern oriel_vectors_t oriel_vectors;
+
 #endif /* ORIEL_REDUCE_H */
