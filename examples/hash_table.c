@@ -6,16 +6,9 @@
  * attaches it to the window, and swaps it in at the head of its bucket's chain, wherever that is.
  * To look up, it follows the chain from rank to rank.
  */
-#include <mpi.h>
-#include <stdbool.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
-/* A rank and an address in one word, so that one atomic swap replaces both. */
-typedef uint64_t link_t;
-enum { END_OF_CHAIN = 0, ADDRESS_BITS = 48 };
+#include "link.h"
 
 typedef struct {
     uint64_t key, value;
@@ -31,15 +24,6 @@ typedef struct {
     entry_t **entries;          /* those that this rank inserted */
     long entry_count;
 } table_t;
-
-static void expect(bool holds, const char *problem)
-{
-    if (!holds) {
-        fprintf(stderr, "hash_table: %s\n", problem);
-        MPI_Abort(MPI_COMM_WORLD, 1);
-        exit(1);
-    }
-}
 
 /* MPI_Alloc_mem is the faster choice: ranks on the same node can map its memory. */
 static bool use_malloc;
@@ -65,21 +49,6 @@ static void release(void *memory)
     }
 }
 
-static link_t link_to(int rank, MPI_Aint address)
-{
-    return (link_t) rank << ADDRESS_BITS | (link_t) address;
-}
-
-static int rank_of(link_t link)
-{
-    return (int) (link >> ADDRESS_BITS);
-}
-
-static MPI_Aint address_of(link_t link)
-{
-    return (MPI_Aint) (link & ((UINT64_C(1) << ADDRESS_BITS) - 1));
-}
-
 static link_t bucket_of(const table_t *table, uint64_t key)
 {
     uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15) >> 20;
@@ -97,7 +66,7 @@ static void table_open(table_t *table, long entries_per_rank)
     table->bucket_addresses = allocate(table->ranks * sizeof(MPI_Aint));
     table->buckets = allocate(table->buckets_per_rank * sizeof(link_t));
     for (long i = 0; i < table->buckets_per_rank; i++) {
-        table->buckets[i] = END_OF_CHAIN;
+        table->buckets[i] = NO_LINK;
     }
 
     MPI_Aint address;
@@ -130,7 +99,6 @@ static void table_insert(table_t *table, uint64_t key, uint64_t value)
     table->entries[table->entry_count++] = entry;
     MPI_Win_attach(table->window, entry, sizeof *entry);
     MPI_Get_address(entry, &address);
-    expect(address >> ADDRESS_BITS == 0, "an address does not fit in a link");
 
     link_t bucket = bucket_of(table, key), self = link_to(table->rank, address);
     *entry = (entry_t){.key = key, .value = value};
@@ -148,16 +116,11 @@ static void table_publish(const table_t *table)
 
 static bool table_find(const table_t *table, uint64_t key, uint64_t *value)
 {
-    link_t bucket = bucket_of(table, key), link;
-    MPI_Get(&link, 1, MPI_UINT64_T, rank_of(bucket), address_of(bucket), 1, MPI_UINT64_T,
-            table->window);
-    MPI_Win_flush(rank_of(bucket), table->window);
-
-    while (link != END_OF_CHAIN) {
+    link_t link;
+    link_read(bucket_of(table, key), &link, sizeof link, table->window);
+    while (link != NO_LINK) {
         entry_t entry;
-        MPI_Get(&entry, sizeof entry, MPI_BYTE, rank_of(link), address_of(link), sizeof entry,
-                MPI_BYTE, table->window);
-        MPI_Win_flush(rank_of(link), table->window);
+        link_read(link, &entry, sizeof entry, table->window);
         if (entry.key == key) {
             *value = entry.value;
             return true;
@@ -178,29 +141,13 @@ static double time_when_all_arrive(void)
     return MPI_Wtime();
 }
 
-static void print_server(MPI_Win window)
-{
-    MPI_Info info;
-    char version[32];
-    int is_oriel;
-    MPI_Win_get_info(window, &info);
-    MPI_Info_get(info, "oriel_version", sizeof version - 1, version, &is_oriel);
-    MPI_Info_free(&info);
-    if (is_oriel) {
-        printf("window served by Oriel %s\n", version);
-    } else {
-        printf("window served by the MPI library's own code\n");
-    }
-}
-
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    long per_rank = argc > 1 ? strtol(argv[1], NULL, 10) : 10000;
-    const char *memory = argc > 2 ? argv[2] : "alloc_mem";
-    use_malloc = !strcmp(memory, "malloc");
-    expect(per_rank > 0 && (use_malloc || !strcmp(memory, "alloc_mem")),
-           "usage: hash_table [ENTRIES_PER_RANK [alloc_mem|malloc]]");
+    const char *usage = "usage: hash_table [ENTRIES_PER_RANK [alloc_mem|malloc]]";
+    long per_rank = size_argument(argc, argv, 10000, INT32_MAX, usage);
+    use_malloc = argc > 2 && !strcmp(argv[2], "malloc");
+    expect(argc <= 2 || use_malloc || !strcmp(argv[2], "alloc_mem"), usage);
     table_t table;
     table_open(&table, per_rank);
     uint64_t keys = (uint64_t) per_rank * table.ranks;
