@@ -26,6 +26,7 @@ include opal/mca/mpool/oriel/Makefile.am
 include opal/mca/rcache/oriel/Makefile.am
 include ompi/mca/osc/rdma/Makefile.am
 include ompi/tools/orielrun/Makefile.am
+include config/distribution.am
 include examples/Makefile.am
 include test/Makefile.am
 include test/rcache/Makefile.am

@@ -13,6 +13,7 @@ my %folders = (
     strict_sources   => 'test/btl_strict',
     mpool_sources    => 'opal/mca/mpool/oriel',
     osc_rdma_sources => 'ompi/mca/osc/rdma',
+    probe_sources    => 'ompi/tools/orielrun/probe',
     rcache_sources   => 'opal/mca/rcache/oriel',
     ucp_driver_sources => 'opal/mca/btl/ucp/driver',
 );

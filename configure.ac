@@ -3,7 +3,7 @@ AC_INIT([Oriel], [0.1.0])
 AC_CONFIG_SRCDIR([ompi/tools/orielrun/orielrun.in])
 AC_CONFIG_AUX_DIR([config/build-aux])
 AC_CONFIG_MACRO_DIRS([config])
-AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc no-dist -Wall -Wno-portability])
+AM_INIT_AUTOMAKE([1.14 foreign subdir-objects nostdinc tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_CANONICAL_HOST
@@ -16,11 +16,14 @@ AC_PROG_AWK
 AC_PROG_SED
 
 ORIEL_FIND_OMPI
-ORIEL_ADD_OMPI_SOURCE
+ORIEL_FIND_OMPI_SOURCE
 ORIEL_CHECK_DEPENDENCIES
-ORIEL_CHECK_OMPI_INTERNALS
+ORIEL_ADD_OMPI_HEADERS
+ORIEL_CHECK_OMPI_HEADERS
 ORIEL_FIND_UCX
 ORIEL_LIST_MPIRUN_OPTIONS
+
+AC_ARG_VAR([CHECKS], [make check runs only the tests whose names contain one of these words])
 
 AC_CONFIG_FILES([Makefile host.env:config/host.env.in])
 AC_OUTPUT

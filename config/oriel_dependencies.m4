@@ -33,9 +33,11 @@ AC_DEFUN([ORIEL_CHECK_DEPENDENCIES], [
     ORIEL_REQUIRE_LINK([the libraries of Open MPI], [[#include <mpi.h>]], [[MPI_Finalize();]],
         [Install libopenmpi-dev on Debian.])
 
-    ORIEL_ADD_PACKAGE([pmix], [pmix])
-    ORIEL_REQUIRE_LINK([PMIx], [[#include <pmix.h>]], [[PMIx_Get_version();]],
-        [Install libpmix-dev on Debian, or add the PMIx that Open MPI uses to PKG_CONFIG_PATH.])
+    AS_IF([$CALLS_PMIX], [
+        ORIEL_ADD_PACKAGE([pmix], [pmix])
+        ORIEL_REQUIRE_LINK([PMIx], [[#include <pmix.h>]], [[PMIx_Get_version();]],
+            [Install libpmix-dev on Debian, or add the PMIx that Open MPI uses to PKG_CONFIG_PATH.])
+    ])
     ORIEL_FIND_PMIX_COMPONENTS
 
     ORIEL_ADD_PACKAGE([hwloc], [hwloc])

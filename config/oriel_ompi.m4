@@ -20,30 +20,11 @@ Choose another with --with-ompi=PREFIX.])])
     . "$oriel_hosts/$OMPI_SERIES.env"
     AC_SUBST([OMPI_SERIES])
     AC_SUBST([OSC_NAME])
+    AC_SUBST([SETTINGS_PASS_A_SHELL])
     AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(srcdir)/opal/mca/common/oriel/host/$(OMPI_SERIES).env'])
 ])
 
-dnl The source tree is searched last, so it supplies only what the installation lacks.
-AC_DEFUN([ORIEL_ADD_OMPI_SOURCE], [
-    AC_ARG_WITH([ompi-source], [AS_HELP_STRING([--with-ompi-source=DIR],
-        [take the internal headers that Open MPI did not install from its source tree in DIR])])
-    OMPI_SOURCE=
-    AS_IF([test -n "$with_ompi_source" && test "$with_ompi_source" != no], [
-        OMPI_SOURCE=$with_ompi_source
-        AS_CASE([$OMPI_SOURCE], [*" "*], [AC_MSG_ERROR([--with-ompi-source takes no path with a space.])])
-        AS_IF([test ! -f "$OMPI_SOURCE/VERSION" || test ! -d "$OMPI_SOURCE/opal"],
-              [AC_MSG_ERROR([$OMPI_SOURCE is no source tree of Open MPI.])])
-        oriel_source_version=`$SED -En 's/^(major|minor|release)=//p' "$OMPI_SOURCE/VERSION" | paste -sd.`
-        AS_CASE([$OMPI_VERSION], ["$oriel_source_version"|"$oriel_source_version"[[a-z]]*], [],
-                [AC_MSG_ERROR([$OMPI_SOURCE holds Open MPI $oriel_source_version, but $MPICC is of $OMPI_VERSION.])])
-        for oriel_dir in "$OMPI_SOURCE" "$OMPI_SOURCE"/*/include; do
-            test -d "$oriel_dir" && HOST_CPPFLAGS="$HOST_CPPFLAGS -idirafter $oriel_dir"
-        done
-    ])
-    AC_SUBST([OMPI_SOURCE])
-])
-
-dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS and HOST_LIBS.
+dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS, HOST_LIBS and, for programs, HOST_RPATH.
 AC_DEFUN([ORIEL_FIND_OMPI], [
     AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=PREFIX],
         [build for the Open MPI installed in PREFIX (default: that of the mpicc in PATH)])])
@@ -62,18 +43,22 @@ AC_DEFUN([ORIEL_FIND_OMPI], [
     ORIEL_READ_SERIES
     ORIEL_OMPI_PROGRAM([MPIRUN], [mpirun])
 
-    HOST_CPPFLAGS= HOST_LIBS=
+    HOST_CPPFLAGS= HOST_LIBS= HOST_RPATH=
     for oriel_dir in `"$MPICC" --showme:incdirs`; do
         ORIEL_ADD_INCLUDE([$oriel_dir])
         ORIEL_ADD_INCLUDE([$oriel_dir/openmpi])
     done
     for oriel_dir in `"$MPICC" --showme:libdirs`; do
         HOST_LIBS="$HOST_LIBS -L$oriel_dir -Wl,-rpath-link,$oriel_dir"
+        AS_CASE([`"$MPICC" --showme:link`], [*-rpath*], [HOST_RPATH="$HOST_RPATH -Wl,-rpath,$oriel_dir"])
+        PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$oriel_dir/pkgconfig
     done
+    export PKG_CONFIG_PATH
     HOST_LIBS="$HOST_LIBS $OMPI_LIBRARIES"
     AC_SUBST([OMPI_VERSION])
     AC_SUBST([HOST_CPPFLAGS])
     AC_SUBST([HOST_LIBS])
+    AC_SUBST([HOST_RPATH])
 ])
 
 dnl ORIEL_ADD_INCLUDE(DIRECTORY)
@@ -93,17 +78,6 @@ AC_DEFUN([ORIEL_REQUIRE_LINK], [
                     AC_MSG_ERROR([cannot build with $1 (config.log has the details).
 $4])])
     CPPFLAGS=$oriel_saved_CPPFLAGS LIBS=$oriel_saved_LIBS
-])
-
-AC_DEFUN([ORIEL_CHECK_OMPI_INTERNALS], [
-    ORIEL_REQUIRE_LINK([the internal headers of Open MPI], [[
-#include "ompi_config.h"
-#include "ompi/mca/osc/osc.h"
-#include "ompi/win/win.h"
-#include "opal/runtime/opal_progress.h"]], [[opal_progress();]],
-        [Give the source of Open MPI $OMPI_VERSION with --with-ompi-source=DIR; on Debian, config/bootstrap
-fetches it. If Open MPI was built without --with-devel-headers, DIR must be the tree that it was
-configured and built in.])
 ])
 
 dnl orielrun must know where mpirun's options end and the program's begin. Sets

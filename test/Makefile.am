@@ -84,4 +84,4 @@ compile_flags.txt: Makefile
 CLEANFILES += compile_flags.txt
 
 check-local:
-	ORIEL_BUILD_DIR="$$PWD" python3 -B $(srcdir)/test/runner/main.py --no-lint
+	ORIEL_BUILD_DIR="$$PWD" python3 -B $(srcdir)/test/runner/main.py --no-lint $(CHECKS)

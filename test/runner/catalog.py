@@ -46,8 +46,11 @@ def model_tests() -> Iterator[Test]:
 
 
 def tool_tests() -> Iterator[Test]:
+    """A slow script has a line '# full: SECONDS', and runs only under --full."""
     for script in sorted((ROOT / "test/tools").glob("*.sh")):
-        yield Test(f"tools/{script.stem}", [str(script)], needs_of(script), seconds=180)
+        slow = re.search(r"^# full: (\d+)", script.read_text(), re.MULTILINE)
+        seconds = int(slow[1]) if slow else 180
+        yield Test(f"tools/{script.stem}", [str(script)], needs_of(script), seconds, bool(slow))
 
 
 def all_tests(with_lint: bool) -> list[Test]:

@@ -4,8 +4,7 @@ source test/tools/common.bash
 
 tree="$scratch/a tree"
 mkdir "$tree"
-cp -R autogen.pl configure.ac Makefile.am config examples ompi opal test "$tree"
-rm -rf "$tree/config/build-aux" "$tree/config/sources.am"
+config/list-sources | xargs -d '\n' cp --parents -t "$tree"
 bootstrap=$tree/config/bootstrap
 unset ORIEL_BUILD_DIR WERROR
 export ORIEL_OMPI=${MPICC%/bin/*} ORIEL_OMPI_SOURCE=$ompi_source

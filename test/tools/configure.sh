@@ -30,7 +30,9 @@ refuses 'found no mpirun'
 ln -s "$MPIRUN" fake/bin/mpirun
 
 # A header that is found first and does not compile stands for a missing one.
-for case in 'pmix.h PMIx' 'hwloc.h hwloc' 'ompi_config.h the internal headers'; do
+cases=('hwloc.h hwloc' 'ompi_config.h the internal headers')
+! $CALLS_PMIX || cases+=('pmix.h PMIx')
+for case in "${cases[@]}"; do
     rm -rf broken && mkdir broken
     echo '#error' >"broken/${case%% *}"
     refuses "cannot build with ${case#* }" CPPFLAGS="-I$scratch/broken"
@@ -41,6 +43,18 @@ refuses 'is no source tree of Open MPI' --with-ompi-source="$scratch/broken"
 mkdir -p source/opal
 printf 'major=3\nminor=1\nrelease=6\n' >source/VERSION
 refuses "holds Open MPI 3.1.6, but" --with-ompi-source="$scratch/source"
+
+# Headers that compile, but are of another configuration. The source's path may hold anything.
+source="$scratch/it's the \$ource"
+mkdir -p "$source/opal" other
+[[ -z $ompi_source ]] || cp -R "$ompi_source/opal" "$source"
+IFS=. read -r major minor release <<<"$OMPI_VERSION"
+printf 'major=%s\nminor=%s\nrelease=%s\n' "$major" "$minor" "$release" >"$source/VERSION"
+printf '%s\n' '#include_next <ompi_config.h>' '#undef OPAL_MAX_OBJECT_NAME' \
+    '#define OPAL_MAX_OBJECT_NAME 128' >other/ompi_config.h
+refuses 'the headers are not of this installation' --with-ompi-source="$source" \
+    CPPFLAGS="-I$scratch/other"
+output_has 'ompi_datatype_t has'
 
 if [[ -n $ompi_source && -n $UNINSTALLED_HEADERS ]]; then
     refuses --with-ompi-source=DIR

@@ -27,6 +27,7 @@ output_is $'1\n1'
 name=$'-a b=\'$(false)"`*\\\n.json'
 succeeds env -C "$scratch" "$orielrun" "--report=$name" -n 1 printenv OMPI_MCA_osc_rdma_report_file
 output_is "$scratch/$name"
+name="it's a; *.json"
 succeeds sh -c "$("$orielrun" "--report=/$name" --env); printenv OMPI_MCA_osc_rdma_report_file"
 output_is "/$name"
 fails "$orielrun" --report= -n 1 true

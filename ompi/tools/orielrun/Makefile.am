@@ -4,26 +4,49 @@ noinst_SCRIPTS = bin/orielrun
 CLEANFILES += bin/orielrun
 
 orielrun_template = $(srcdir)/%D%/orielrun.in
+orielrun_facts = MPIRUN MPIRUN_OPTIONS_1 MPIRUN_OPTIONS_2 OMPI_VERSION OSC_NAME PACKAGE_VERSION \
+    PMIX_COMPONENT_PATH SETTINGS_PASS_A_SHELL
 
 # $(call write_orielrun,FILE,COMPONENTS) replaces FILE in one step, since it may be running.
-write_orielrun = $(SED) \
-    -e "s|[@]COMPONENTS@|$(2)|" \
-    -e 's|[@]MPIRUN@|$(MPIRUN)|' \
-    -e 's|[@]MPIRUN_OPTIONS_1@|$(MPIRUN_OPTIONS_1)|' \
-    -e 's|[@]MPIRUN_OPTIONS_2@|$(MPIRUN_OPTIONS_2)|' \
-    -e 's|[@]OMPI_VERSION@|$(OMPI_VERSION)|' \
-    -e 's|[@]OSC_NAME@|$(OSC_NAME)|' \
-    -e 's|[@]PMIX_COMPONENT_PATH@|$(PMIX_COMPONENT_PATH)|' \
-    -e 's|[@]PACKAGE_VERSION@|$(PACKAGE_VERSION)|' \
+write_orielrun = $(SED) -e "s|[@]COMPONENTS@|$(2)|" \
+    $(foreach fact,$(orielrun_facts),-e 's|[@]$(fact)@|$($(fact))|') \
     $(orielrun_template) >"$(1).new" && chmod 755 "$(1).new" && mv -f "$(1).new" "$(1)"
 
 bin/orielrun: $(orielrun_template) Makefile
 	$(AM_V_GEN)$(MKDIR_P) bin && $(call write_orielrun,$@,../lib/oriel)
 
+dist_man1_MANS = %D%/orielrun.1
+
+# orielrun --check: a script and an MPI program, both beside the components.
+component_DATA += lib/oriel/check.bash
+component_PROGRAMS += lib/oriel/oriel-probe
+
+lib/oriel/check.bash: $(srcdir)/%D%/check.bash
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
+
+lib_oriel_oriel_probe_SOURCES = $(probe_sources) opal/mca/rcache/oriel/monitor_userfaultfd.c \
+    opal/mca/rcache/oriel/rcache_oriel_hooks.c
+lib_oriel_oriel_probe_SHORTNAME = probe
+lib_oriel_oriel_probe_CFLAGS = $(AM_CFLAGS)
+lib_oriel_oriel_probe_LDFLAGS = -Wl,--as-needed -Wl,-rpath,'$$ORIGIN' $(HOST_RPATH)
+lib_oriel_oriel_probe_LDADD = $(common_library) $(HOST_LIBS)
+
+$(lib_oriel_oriel_probe_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
+
+modulefilesdir = $(datadir)/modules/modulefiles
+modulefile = $(DESTDIR)$(modulefilesdir)/oriel/$(PACKAGE_VERSION)
+
 install-exec-local:
-	$(MKDIR_P) "$(DESTDIR)$(bindir)"
+	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(modulefilesdir)/oriel"
 	components=$$(realpath -m --relative-to="$(DESTDIR)$(bindir)" "$(DESTDIR)$(componentdir)") \
 	    && $(call write_orielrun,$(DESTDIR)$(bindir)/orielrun,$$components)
+	$(srcdir)/%D%/write_modulefile $(PACKAGE_VERSION) $(OMPI_VERSION) "$(bindir)" \
+	    "$(componentdir)" $(OSC_NAME) "$(PMIX_COMPONENT_PATH)" >"$(modulefile)"
+	chmod 644 "$(modulefile)"
 
-uninstall-local:
-	rm -f "$(DESTDIR)$(bindir)/orielrun"
+.PHONY: uninstall-orielrun
+uninstall-orielrun:
+	rm -f "$(DESTDIR)$(bindir)/orielrun" "$(modulefile)"
+
+installcheck-local:
+	"$(DESTDIR)$(bindir)/orielrun" --check
