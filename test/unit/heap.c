@@ -91,11 +91,6 @@ static void any_alignment_is_met(void)
 
 static void memory_returns_to_the_system(void)
 {
-    char *large = allocate_resident(ORIEL_HEAP_DEFAULT_RETENTION);
-    CHECK(resident_segment_bytes() >= ORIEL_HEAP_DEFAULT_RETENTION);
-    release(large);
-    CHECK(resident_segment_bytes() < 4 * MIB);
-
     char *blocks[96];
     for (int i = 0; i < 96; i++) {
         blocks[i] = allocate_resident(MIB);
@@ -104,7 +99,20 @@ static void memory_returns_to_the_system(void)
         release(blocks[i * 7 % 96]);
         CHECK(i >= 32 || resident_segment_bytes() >= 96 * MIB);
     }
-    CHECK(resident_segment_bytes() < ORIEL_HEAP_DEFAULT_RETENTION + 4 * MIB);
+    CHECK(resident_segment_bytes() < ORIEL_HEAP_DEFAULT_RETENTION / 4 + 4 * MIB);
+}
+
+static void repeated_blocks_stay_within_the_retention(void)
+{
+    oriel_heap_set_retention(&oriel_pool, 32 * MIB);
+    release(allocate_resident(16 * MIB));
+    CHECK(resident_segment_bytes() < 4 * MIB);
+    release(allocate_resident(16 * MIB));
+    CHECK(resident_segment_bytes() >= 16 * MIB);
+    for (int i = 0; i < 3; i++) {
+        release(allocate_resident(32 * MIB));
+        CHECK(resident_segment_bytes() < 20 * MIB);
+    }
 }
 
 static void small_blocks_are_dense_and_return(void)
@@ -224,7 +232,7 @@ int main(void)
         huge_blocks_need_few_segments, bad_frees_are_ignored,
         child_leaves_the_pool_alone,   file_size_limit_raises_no_signal,
         pool_leaves_descriptors_free,  tight_address_space_is_enough,
-        closed_streams_are_not_reused,
+        closed_streams_are_not_reused, repeated_blocks_stay_within_the_retention,
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         finish_child(start_child(cases[i]));

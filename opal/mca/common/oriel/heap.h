@@ -18,9 +18,11 @@ extern oriel_heap_t oriel_control_arena;
 /** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */
 extern bool oriel_pool_enabled;
 
-#define ORIEL_HEAP_DEFAULT_RETENTION ((size_t) 32 << 20)
+#define ORIEL_HEAP_DEFAULT_RETENTION ((size_t) 128 << 20)
 
-/** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first. */
+/** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first.
+ * Three quarters of that are used only as far as pages have been given back and then taken again.
+ */
 void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
 
 /** Back the heap's future segments with huge pages of this size, a power of two, whenever the

@@ -148,7 +148,22 @@ static void make_free(oriel_runs_t *runs, oriel_run_t *run, oriel_run_state_t st
 static void discard(oriel_runs_t *runs, oriel_run_t *run)
 {
     oriel_segment_discard(run->start, run->size);
+    runs->given_back += run->size;
     make_free(runs, run, ORIEL_RUN_DISCARDED);
+}
+
+/* A quarter of the retention at first, and more for a program that comes back for what it freed. */
+static size_t worth_retaining(const oriel_runs_t *runs)
+{
+    size_t bytes = runs->retention / 4 + runs->regretted;
+    return bytes < runs->retention ? bytes : runs->retention;
+}
+
+static void note_fresh_pages(oriel_runs_t *runs, size_t bytes)
+{
+    size_t again = bytes < runs->given_back ? bytes : runs->given_back;
+    runs->given_back -= again;
+    runs->regretted += again;
 }
 
 static void retain_at_most(oriel_runs_t *runs, size_t bytes)
@@ -206,6 +221,9 @@ static oriel_run_t *carve(oriel_runs_t *runs, oriel_run_t *run, size_t offset, s
     if (run->state == ORIEL_RUN_DISCARDED && oriel_segment_reserve(run->start, size) != 0) {
         make_free(runs, run, run->state);
         return NULL;
+    }
+    if (run->state == ORIEL_RUN_DISCARDED) {
+        note_fresh_pages(runs, size);
     }
     run->state = ORIEL_RUN_IN_USE;
     return run;
@@ -334,11 +352,11 @@ void oriel_runs_release(oriel_runs_t *runs, oriel_run_t *run)
         list_pages_as(runs, run, NULL);
         list_ends_as(runs, run, run);
     }
-    if (run->size >= runs->retention) {
+    if (run->size >= worth_retaining(runs)) {
         discard(runs, run);
     } else {
         make_free(runs, run, ORIEL_RUN_RETAINED);
-        retain_at_most(runs, runs->retention);
+        retain_at_most(runs, worth_retaining(runs));
     }
 }
 

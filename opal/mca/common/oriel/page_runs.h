@@ -38,6 +38,8 @@ typedef struct {
     size_t retention;
     size_t huge_page_size; /* to try for each new segment, or 0 */
     size_t retained;
+    size_t given_back; /* to the system, less `regretted` */
+    size_t regretted;  /* and then taken from it again */
     size_t segment_count;
     unsigned page_bits;
     oriel_list_t retained_by_age;               /* newest first */
