@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from archive import CACHE, call, source
-from case import Case
+from case import Case, matches
 from model import JOBS
 
 PROGRAMS = CACHE / "mpich"
@@ -16,6 +16,10 @@ FEATURES = """STDC_HEADERS HAVE_STDLIB_H HAVE_STRING_H HAVE_STDARG_H HAVE_STDINT
     HAVE_PTHREAD_BARRIER_INIT USE_STRICT_MPI""".split()
 DATATYPES = {"int": "MPI_INT", "struct": "MPI_INT:4+MPI_DOUBLE:8"}
 DRAWS_BY_COUNT = {1: 16, 1018: 16, 65530: 2}
+
+# Millions of accumulates each, which would take minutes with btl strict's artificial delays.
+LONG_TESTS = "rma/atomic_get_* rma/large_acc_flush_local rma/rma_contig:iter=10000"
+NO_DELAYS = {"btl_strict_latency": "0", "btl_strict_reorder_delay": "0"}
 
 
 def top() -> Path:
@@ -62,8 +66,9 @@ def build(cases: list[Case]) -> None:
 
 
 def case_of(program: str, variant: list[str], ranks: str, arguments: list[str]) -> Case:
-    command = [str(PROGRAMS / program), *arguments]
-    return Case(":".join([program, *variant]), int(ranks), command, r"^ No Errors$")
+    name = ":".join([program, *variant])
+    mca = NO_DELAYS if matches(name, LONG_TESTS) else {}
+    return Case(name, int(ranks), [str(PROGRAMS / program), *arguments], r"^ No Errors$", mca)
 
 
 def listed_cases() -> Iterator[Case]:
