@@ -4,32 +4,14 @@
 // run: ranks=4 routes=hosts
 // run: ranks=3 routes=ucp full
 #include "support/check.h"
-#include <errno.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
-#include <stddef.h>
-#include <sys/prctl.h>
+#include "support/process.h"
 #include <sys/syscall.h>
 
 enum { WORDS = 1 << 17 };
 
-static int deny_cross_memory_calls(void)
-{
-    struct sock_filter rules[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
-    };
-    struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-           || prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter);
-}
-
 int main(int argc, char **argv)
 {
-    int filter_error = deny_cross_memory_calls();
+    int filter_error = refuse_call(SYS_process_vm_readv) || refuse_call(SYS_process_vm_writev);
     start(argc, argv, MPI_THREAD_SINGLE);
     EXPECT(filter_error, 0);
     int64_t *exposed = calloc(WORDS, 8), *local = calloc(WORDS, 8);

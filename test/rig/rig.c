@@ -8,6 +8,7 @@
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/message/receive.h"
 #include "ompi/mca/osc/rdma/link/message/remote.h"
+#include "ompi/mca/osc/rdma/link/node/guests.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 #include "test/rig/mock_wire.h"
 
@@ -47,6 +48,11 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
                       window->dynamic ? NULL : &neighbor->memory, &window->tally);
     *target = &self;
     return MPI_SUCCESS;
+}
+
+void oriel_guests_dismiss(const oriel_window_t *window)
+{
+    (void) window;
 }
 
 void oriel_node_listen(const oriel_window_t *window)

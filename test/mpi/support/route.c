@@ -2,6 +2,8 @@
 
 #include "check.h"
 
+bool route_may_fall_back;
+
 static MPI_T_pvar_session session;
 static MPI_T_pvar_handle handles[COUNTERS];
 

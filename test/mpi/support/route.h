@@ -50,6 +50,9 @@ bool route_is_node(void);
 /* Whether every peer that the node link does not reach is reached by the nic link. */
 bool route_is_nic(void);
 
+/* Set by a test whose faults may leave some of its windows to messages. */
+extern bool route_may_fall_back;
+
 /* The shim opens and closes them, when the route is known. They count from the opening. */
 void counters_open(void);
 long counter_read(enum counter counter);

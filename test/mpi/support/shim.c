@@ -80,7 +80,7 @@ static void expect_route_used(void)
     int64_t messages = total(counter_read(MESSAGES_SENT));
     int64_t nic_operations = total(counter_read(NIC_OPERATIONS));
 
-    if (route_is_node() || route_is_nic()) {
+    if ((route_is_node() || route_is_nic()) && !route_may_fall_back) {
         EXPECT(messages, 0);
     }
     if (route() == ROUTE_MAILBOX && reached_peer) {

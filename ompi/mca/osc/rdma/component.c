@@ -88,6 +88,10 @@ static int component_register(void)
         "allow_unattached", &oriel_settings.allow_unattached, false, OPAL_INFO_LVL_2,
         "Let operations on a dynamic window reach memory that the target has not attached, "
         "as coarray programs with pointer components do");
+    register_flag(
+        "check_memory", &oriel_settings.check_memory, false, OPAL_INFO_LVL_4,
+        "Before a rank serves an operation, have it ask the kernel whether its window memory "
+        "is still mapped and writable: MPI_ERR_RMA_RANGE instead of a fault, for a system call");
     register_flag("cma", &oriel_settings.cma, true, OPAL_INFO_LVL_5,
                   "Reach the private memory of a rank on the same node by process_vm_readv and "
                   "process_vm_writev while that rank is not calling MPI");

@@ -1,19 +1,20 @@
 #include "opal/mca/common/oriel/peer.h"
+#include "opal/mca/common/oriel/segment_file.h"
 #include "opal/mca/common/oriel/segment_owner.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { BUCKETS = 256 };
 
-/* Peers by pid. Lists only grow, at the head, by a release store; readers acquire the head. */
+/* Peers by pid. Lists grow at the head, by a release store; readers acquire the head. */
 static _Atomic(oriel_peer_t *) buckets[BUCKETS];
 
 /* Guards `openings` and every change to the buckets and the mappings. No lock is taken after it. */
@@ -39,14 +40,14 @@ static bool same_card(const oriel_card_t *a, const oriel_card_t *b)
  * pipes can have effects. So look before opening. */
 static int open_segment(int32_t pid, int32_t owner_fd, int *fd)
 {
-    static const char expected[] = "/memfd:" ORIEL_MEMFD_NAME " (deleted)";
-    char path[64], target[sizeof expected];
+    char path[64], target[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", (int) pid, (int) owner_fd);
-    ssize_t length = readlink(path, target, sizeof target);
+    ssize_t length = readlink(path, target, sizeof target - 1);
     if (length < 0) {
         return errno;
     }
-    if ((size_t) length != strlen(expected) || memcmp(target, expected, strlen(expected)) != 0) {
+    target[length] = '\0';
+    if (!oriel_file_link_is_ours(target)) {
         return ESRCH;
     }
     *fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
@@ -56,14 +57,17 @@ static int open_segment(int32_t pid, int32_t owner_fd, int *fd)
 static int verify_segment(int fd, uint64_t cookie, uint64_t least_length, uint64_t *length)
 {
     oriel_segment_header_t header;
-    if (pread(fd, &header, sizeof header, 0) != (ssize_t) sizeof header
-        || header.magic != ORIEL_SEGMENT_MAGIC || header.cookie != cookie) {
+    ssize_t bytes = pread(fd, &header, sizeof header, 0);
+    if (bytes < 0) {
+        return EIO;
+    }
+    if (bytes != (ssize_t) sizeof header || header.magic != ORIEL_SEGMENT_MAGIC
+        || header.cookie != cookie) {
         return ESRCH;
     }
     /* A file that is shorter than its mapping, now or later, raises SIGBUS. */
     struct stat status;
-    int seals = fcntl(fd, F_GET_SEALS);
-    if (header.layout_version != ORIEL_LAYOUT_VERSION || seals < 0 || !(seals & F_SEAL_SHRINK)
+    if (header.layout_version != ORIEL_LAYOUT_VERSION || !oriel_file_keeps_its_length(fd)
         || fstat(fd, &status) != 0 || (uint64_t) status.st_size != header.length
         || header.length < least_length) {
         return EPROTO;
@@ -188,6 +192,58 @@ int oriel_peer_open(const oriel_card_t *card, oriel_peer_t **peer)
     }
     pthread_mutex_unlock(&peers_lock);
     return error;
+}
+
+static void unmap_segments(oriel_peer_t *peer, bool only_data)
+{
+    for (uint32_t segment = 1; segment < ORIEL_SEGMENTS_MAX; segment++) {
+        oriel_mapping_group_t *group = peer->groups[segment / ORIEL_MAPPING_GROUP];
+        uint32_t slot = segment % ORIEL_MAPPING_GROUP;
+        if (group != NULL && (group->mapped >> slot & 1)
+            && (!only_data || root_of(peer)->entries[segment].is_data)) {
+            group->mapped &= ~(UINT32_C(1) << slot);
+            munmap(group->mappings[slot].start, group->mappings[slot].length);
+        }
+    }
+}
+
+void oriel_peer_unmap_data(oriel_peer_t *peer)
+{
+    pthread_mutex_lock(&peers_lock);
+    unmap_segments(peer, true);
+    pthread_mutex_unlock(&peers_lock);
+}
+
+/* Not by /proc, which may hide a process that is alive. */
+bool oriel_peer_has_gone(const oriel_peer_t *peer)
+{
+    return kill(peer->card.pid, 0) != 0 && errno == ESRCH;
+}
+
+static void unlist(const oriel_peer_t *peer)
+{
+    oriel_peer_t *before = *bucket_of(peer->card.pid);
+    if (before == peer) {
+        *bucket_of(peer->card.pid) = peer->next_in_bucket;
+        return;
+    }
+    while (before->next_in_bucket != peer) {
+        before = before->next_in_bucket;
+    }
+    before->next_in_bucket = peer->next_in_bucket;
+}
+
+void oriel_peer_close(oriel_peer_t *peer)
+{
+    pthread_mutex_lock(&peers_lock);
+    unlist(peer);
+    pthread_mutex_unlock(&peers_lock);
+    unmap_segments(peer, false);
+    munmap(peer->root.start, peer->root.length);
+    for (size_t i = 0; i < ORIEL_SEGMENTS_MAX / ORIEL_MAPPING_GROUP; i++) {
+        free(peer->groups[i]);
+    }
+    free(peer);
 }
 
 oriel_peer_t *oriel_peer_with_pid(int32_t pid)

@@ -1,6 +1,6 @@
 /* Peer mappings: the segments of other processes of this node, mapped here on first use.
  *
- * A peer and its mappings last until this process exits, so pointers into them need no guard.
+ * A peer and its mappings last until they are given up, so pointers into them need no guard.
  * This process is a peer too, whose mappings are its own segments. Every function may be called
  * from any thread.
  */
@@ -17,7 +17,7 @@ typedef struct {
 
 enum { ORIEL_MAPPING_GROUP = 32 };
 
-/* A mapping never changes once its bit is set. Groups and bits are stored with release, after what
+/* A mapping never changes while its bit is set. Groups and bits are stored with release, after what
  * they announce, and loaded with acquire. */
 typedef struct {
     _Atomic uint32_t mapped;
@@ -36,6 +36,16 @@ typedef struct oriel_peer {
 
 /** Find the process on `card`, mapping its root if it is new. Returns 0 or an errno value. */
 int oriel_peer_open(const oriel_card_t *card, oriel_peer_t **peer);
+
+/** Unmap another process's segments of users' data, which nothing may be using. Their next use maps
+ *  them again. */
+void oriel_peer_unmap_data(oriel_peer_t *peer);
+
+/** Whether the process has certainly exited. */
+bool oriel_peer_has_gone(const oriel_peer_t *peer);
+
+/** Give up another process, which nothing may be using. Not while oriel_peer_with_pid runs. */
+void oriel_peer_close(oriel_peer_t *peer);
 
 /** The peer most recently opened with this process id, or NULL. */
 oriel_peer_t *oriel_peer_with_pid(int32_t pid);

@@ -36,8 +36,14 @@ static _Atomic(hole_report_t *) hole_report;
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*place_data)(void *start, size_t length);
 
+typedef enum {
+    BACKED_ON_TOUCH,
+    BACKED_ON_COMMIT, /* a touch of any other page may raise SIGBUS */
+    BACKED_BY_HUGE_PAGES,
+} backing_t;
+
 /* By segment; set before the index that holds it is published. */
-static bool has_huge_pages[ORIEL_SEGMENTS_MAX];
+static backing_t backings[ORIEL_SEGMENTS_MAX];
 
 /* Set once, with the root. */
 static oriel_root_t *root;
@@ -56,17 +62,28 @@ static int last_error(void)
     return error != 0 ? error : EIO;
 }
 
-static int reserve(int fd, bool is_huge, uint64_t offset, void *pages, size_t size)
+static int reserve(int fd, backing_t backing, uint64_t offset, void *pages, size_t size)
 {
-    if (is_huge) {
+    if (backing == BACKED_BY_HUGE_PAGES) {
         return oriel_file_populate(pages, size);
     }
-    return strict_overcommit ? oriel_file_commit(fd, offset, size) : 0;
+    return backing == BACKED_ON_COMMIT ? oriel_file_commit(fd, offset, size) : 0;
+}
+
+static int create_file(size_t length, size_t huge_page_size, backing_t *backing)
+{
+    int fd = oriel_file_create(length, huge_page_size);
+    if (huge_page_size != 0) {
+        *backing = BACKED_BY_HUGE_PAGES;
+        return fd;
+    }
+    *backing = fd < 0 || strict_overcommit ? BACKED_ON_COMMIT : BACKED_ON_TOUCH;
+    return fd >= 0 ? fd : oriel_file_create_unnamed(length);
 }
 
 /* Make and map a segment of `length` bytes, of which the first `used` can be touched at once. */
 static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t length,
-                        size_t used, oriel_segment_entry_t *entry)
+                        size_t used, oriel_segment_entry_t *entry, backing_t *backing)
 {
     if (length > oriel_file_size_limit()) {
         return EFBIG;
@@ -75,7 +92,7 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     if (getentropy(&cookie, sizeof cookie) != 0) {
         return last_error();
     }
-    int fd = oriel_file_create(length, huge_page_size);
+    int fd = create_file(length, huge_page_size, backing);
     if (fd < 0) {
         return last_error();
     }
@@ -90,7 +107,7 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     } else if (place_data != NULL) {
         place_data(start, length);
     }
-    if (reserve(fd, huge_page_size != 0, 0, start, used) != 0) {
+    if (reserve(fd, *backing, 0, start, used) != 0) {
         munmap(start, length);
         close(fd);
         return ENOMEM;
@@ -102,8 +119,11 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
         .cookie = cookie,
         .length = length,
     };
-    *entry = (oriel_segment_entry_t){
-        .fd = fd, .length = length, .owner_start = (uintptr_t) start, .cookie = cookie};
+    *entry = (oriel_segment_entry_t){.fd = fd,
+                                     .is_data = kind == ORIEL_SEGMENT_DATA,
+                                     .length = length,
+                                     .owner_start = (uintptr_t) start,
+                                     .cookie = cookie};
     return 0;
 }
 
@@ -115,6 +135,7 @@ static void list_in_root(uint32_t number, const oriel_segment_entry_t *entry)
 
 static int ensure_root(void)
 {
+    static bool watches_forks;
     if (root != NULL) {
         return 0;
     }
@@ -124,9 +145,10 @@ static int ensure_root(void)
     size_t page = oriel_page_size();
     size_t used = (sizeof *root + page - 1) / page * page;
     oriel_segment_entry_t entry = {0};
-    int error = pthread_atfork(NULL, NULL, note_fork_in_child);
+    int error = watches_forks ? 0 : pthread_atfork(NULL, NULL, note_fork_in_child);
     if (error == 0) {
-        error = make_segment(ORIEL_SEGMENT_CONTROL, 0, used + page, used, &entry);
+        watches_forks = true;
+        error = make_segment(ORIEL_SEGMENT_CONTROL, 0, used + page, used, &entry, &backings[0]);
     }
     if (error == 0) {
         root = (oriel_root_t *) (uintptr_t) entry.owner_start;
@@ -174,14 +196,14 @@ static int add_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t 
     }
     size_t page = oriel_page_size();
     oriel_segment_entry_t entry = {0};
-    int error = make_segment(kind, huge_page_size, size + 2 * page, page, &entry);
+    int error =
+        make_segment(kind, huge_page_size, size + 2 * page, page, &entry, &backings[number]);
     if (error != 0) {
         free(index);
         return error;
     }
 
     uintptr_t contents = entry.owner_start + page;
-    has_huge_pages[number] = huge_page_size != 0;
     list_in_root(number, &entry);
     publish_index(index, (extent_t){contents, contents + size, oriel_ref_make(number, page)});
     *segment = (oriel_segment_t){.number = number, .contents = (char *) contents, .size = size};
@@ -299,8 +321,7 @@ int oriel_segment_reserve(void *pages, size_t size)
     }
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
-    return reserve(root->entries[number].fd, has_huge_pages[number], oriel_ref_offset(ref), pages,
-                   size);
+    return reserve(root->entries[number].fd, backings[number], oriel_ref_offset(ref), pages, size);
 }
 
 static void report_hole(const void *pages, size_t size)
@@ -315,7 +336,7 @@ bool oriel_segment_discard(void *pages, size_t size)
 {
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
-    if (has_huge_pages[number]) {
+    if (backings[number] == BACKED_BY_HUGE_PAGES) {
         return false;
     }
     report_hole(pages, size);
@@ -328,7 +349,8 @@ bool oriel_segment_discard(void *pages, size_t size)
 
 bool oriel_segment_zero(void *pages, size_t size)
 {
-    return !strict_overcommit && oriel_segment_discard(pages, size);
+    uint32_t number = oriel_ref_segment(oriel_segment_ref(pages, size));
+    return backings[number] == BACKED_ON_TOUCH && oriel_segment_discard(pages, size);
 }
 
 void oriel_segment_report_holes(void (*report)(const void *pages, size_t size))

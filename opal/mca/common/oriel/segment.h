@@ -1,9 +1,9 @@
 /* Segments: the memory that this process lets other processes of its node map.
  *
- * A segment is a memfd, mapped until the process exits, so that a peer's mapping of it never goes
- * stale; memory goes back to the system by punching holes. Its first page identifies it and its
- * last page is never used, so the contents of a segment touch no other usable memory. Segment 0,
- * the root, lists the others. Every function may be called from any thread.
+ * A segment is a file in memory, mapped until the process exits, so that a peer's mapping of it
+ * never goes stale; memory goes back to the system by punching holes. Its first page identifies it
+ * and its last page is never used, so the contents of a segment touch no other usable memory.
+ * Segment 0, the root, lists the others. Every function may be called from any thread.
  */
 #ifndef ORIEL_SEGMENT_H
 #define ORIEL_SEGMENT_H

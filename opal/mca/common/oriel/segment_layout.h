@@ -12,7 +12,7 @@
 #define ORIEL_SEGMENT_MAGIC UINT64_C(0x4745536c6569724f) /* "OrielSEG" */
 
 /** Raise this when anything that processes share changes shape. */
-enum { ORIEL_LAYOUT_VERSION = 1 };
+enum { ORIEL_LAYOUT_VERSION = 2 };
 
 typedef struct {
     uint64_t magic;
@@ -23,6 +23,7 @@ typedef struct {
 
 typedef struct {
     int32_t fd;
+    bool is_data;
     uint64_t length;
     uint64_t owner_start;
     uint64_t cookie;

@@ -1,5 +1,6 @@
 #include "ompi/mca/osc/rdma/api/issue.h"
 
+#include <errno.h>
 #include <inttypes.h>
 
 #include "ompi/mca/osc/rdma/api/elementwise.h"
@@ -31,11 +32,13 @@ static int describe(ompi_win_t *win, const char *role, oriel_data_t data, descri
         described->base = data.type;
         described->buffer = oriel_buffer_of(address, (uint64_t) bytes);
     } else if (data.type->super.size != 0) {
+        errno = 0;
         const oriel_datatype_t *compiled = oriel_datatype_compiled(data.type);
         if (compiled == NULL) {
-            return oriel_fail(win, MPI_ERR_TYPE,
-                              "The %s datatype overflows, or is too large for the memory left.",
-                              role);
+            return errno == ENOMEM
+                       ? oriel_fail(win, MPI_ERR_NO_MEM,
+                                    "There is no memory to describe the %s datatype.", role)
+                       : oriel_fail(win, MPI_ERR_TYPE, "The %s datatype overflows.", role);
         }
         described->base = compiled->base;
         described->element = compiled->element;

@@ -3,17 +3,22 @@
 #include "ompi_config.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
 
 #include "ompi/errhandler/errcode.h"
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/win/win.h"
 #include "opal/util/show_help.h"
+
+#include "ompi/mca/osc/rdma/core/memory.h"
 
 static const char help_file[] = "help-osc-rdma.txt";
 
@@ -55,10 +60,24 @@ static bool should_print(const ompi_win_t *win, int error_class)
     return true;
 }
 
+/* The host's parser of help files ends the process if it runs out of memory. */
+static bool can_read_help(void)
+{
+    enum { PARSER_BYTES = 96 << 10 };
+    void *volatile room = malloc(PARSER_BYTES);
+    int spare = room != NULL ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0) : -1;
+    free(room);
+    return spare >= 0 && close(spare) == 0;
+}
+
 static void report(const ompi_win_t *win, const char *topic, int error_class, const char *cause)
 {
     (void) snprintf(last_cause, sizeof last_cause, "%s", cause);
     if (!should_print(win, error_class)) {
+        return;
+    }
+    if (!can_read_help()) {
+        (void) fprintf(stderr, "Oriel (osc rdma), rank %d: %s\n", win->w_group->grp_my_rank, cause);
         return;
     }
     /* Written here and now: opal_show_help goes by way of mpirun, and an abort can overtake it. */
@@ -83,6 +102,12 @@ int oriel_fail(ompi_win_t *win, int error_class, const char *format, ...)
 int oriel_fail_range(ompi_win_t *win, int rank, uint64_t start, uint64_t length,
                      const oriel_region_t *nearest)
 {
+    if (length != 0 && oriel_range_holds(nearest->base, nearest->length, start, length)) {
+        return oriel_fail(win, MPI_ERR_RMA_RANGE,
+                          "The range [0x%" PRIx64 ", 0x%" PRIx64
+                          ") is in the window of rank %d, but unmapped or protected there.",
+                          start, start + length, rank);
+    }
     if (win->w_flavor != MPI_WIN_FLAVOR_DYNAMIC) {
         uint64_t offset = start - nearest->base;
         return oriel_fail(win, MPI_ERR_RMA_RANGE,

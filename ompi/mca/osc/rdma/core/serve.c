@@ -72,9 +72,12 @@ static ORIEL_NOINLINE bool admit_slowly(job_t *job, const oriel_item_t *item,
 {
     oriel_memory_t *memory = job->site->memory;
     oriel_reach_t reach = oriel_memory_reach(memory, buffer);
-    if (reach.kind == ORIEL_REACH_MAPPED
-        || (memory->dynamic && oriel_settings.allow_unattached
-            && oriel_buffer_is_usable(buffer, item->action))) {
+    if (reach.kind == ORIEL_REACH_MAPPED && oriel_settings.check_memory
+        && !oriel_buffer_is_usable(buffer, item->action)) {
+        (void) oriel_buffer_span(buffer, &reach.start, &reach.length);
+    } else if (reach.kind == ORIEL_REACH_MAPPED
+               || (memory->dynamic && oriel_settings.allow_unattached
+                   && oriel_buffer_is_usable(buffer, item->action))) {
         return true;
     }
     oriel_refusal_t *refusal = &job->report->refusal;
@@ -95,7 +98,8 @@ static oriel_verdict_t serve_block(job_t *job, oriel_item_t *item)
     }
     item->run.address += job->site->base;
     oriel_buffer_t buffer = oriel_buffer_of(item->run.address, item->run.length);
-    if (oriel_memory_hits(job->site->memory, buffer.address, buffer.bytes)
+    if ((!oriel_settings.check_memory
+         && oriel_memory_hits(job->site->memory, buffer.address, buffer.bytes))
         || admit_slowly(job, item, &buffer)) {
         oriel_apply(&job->applier, item->action, &item->run, 0, item->operand, item->result);
     } else {

@@ -13,6 +13,7 @@ typedef struct {
     unsigned subscribers;
     bool acc_single_intrinsic;
     bool allow_unattached;
+    bool check_memory;
     bool cma;
     bool no_locks;
 } oriel_settings_t;

@@ -4,6 +4,13 @@
 
 #include "ompi/mca/osc/rdma/core/action.h"
 #include "ompi/mca/osc/rdma/core/layout.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+
+/** Whether the owner must ask before it applies this action. */
+ORIEL_INLINE bool oriel_action_is_suspect(oriel_action_t action)
+{
+    return (action.traits & ORIEL_UNATTACHED) || oriel_settings.check_memory;
+}
 
 /** Whether every byte is mapped and allows the action. Before Linux 5.14, only whether it is
  * mapped. */

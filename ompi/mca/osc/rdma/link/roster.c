@@ -13,6 +13,7 @@
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/nic/device.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/link/node/guests.h"
 
 typedef struct oriel_placement {
     oriel_ref_t control;
@@ -25,20 +26,23 @@ typedef struct oriel_placement {
 static uint64_t node_identity(void)
 {
     static _Atomic uint64_t identity;
-    if (identity == 0) {
-        char name[256] = "";
-        char boot[64] = "";
-        FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
-        if (file != NULL) {
-            if (fgets(boot, sizeof boot, file) == NULL) {
-                boot[0] = '\0';
-            }
-            (void) fclose(file);
-        }
-        (void) gethostname(name, sizeof name - 1);
-        identity = oriel_hash_text(oriel_hash_text(ORIEL_HASH_START, name), boot);
+    if (identity != 0) {
+        return identity;
     }
-    return identity;
+    char name[256] = "";
+    char boot[64] = "";
+    FILE *file = fopen("/proc/sys/kernel/random/boot_id", "re");
+    if (file != NULL) {
+        if (fgets(boot, sizeof boot, file) == NULL) {
+            boot[0] = '\0';
+        }
+        (void) fclose(file);
+    }
+    (void) gethostname(name, sizeof name - 1);
+    uint64_t found = oriel_hash_text(oriel_hash_text(ORIEL_HASH_START, name), boot);
+    /* A passing lack of descriptors must not part this rank from its node for good. */
+    identity = boot[0] != '\0' ? found : 0;
+    return found;
 }
 
 static int gather(const oriel_roster_t *roster, const void *mine, void *all, size_t bytes)
@@ -90,7 +94,8 @@ static int no_memory(const oriel_window_t *window)
 static bool is_neighbor(const oriel_roster_t *roster, const oriel_window_t *window, int rank,
                         bool alone)
 {
-    return rank == window->rank || (!alone && roster->ranks[rank].node == node_identity());
+    return rank == window->rank
+           || (!alone && roster->ranks[rank].node == roster->ranks[window->rank].node);
 }
 
 static int refuse_sharing(const oriel_roster_t *roster, const oriel_window_t *window, int rank,
@@ -115,6 +120,7 @@ static int list_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
     for (int rank = 0; rank < window->size; rank++) {
         count += rank != window->rank && is_neighbor(roster, window, rank, alone);
     }
+    oriel_guests_dismiss(window);
     free(window->neighbors);
     window->neighbor_count = 0;
     if ((window->neighbors = calloc(count, sizeof *window->neighbors)) == NULL) {
@@ -128,6 +134,9 @@ static int list_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
             int cause = oriel_peer_open(&other->card, &neighbor->peer);
             if (cause != 0) {
                 return refuse_sharing(roster, window, rank, cause);
+            }
+            if (!oriel_guests_admit(window, neighbor)) {
+                return no_memory(window);
             }
         } else if (roster->needs_one_node) {
             return refuse_sharing(roster, window, rank, 0);
@@ -208,14 +217,17 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
         mine.handle_bytes = (uint16_t) oriel_device.handle_bytes;
     }
     if (cause != 0) {
-        error = oriel_fail(window->win, MPI_ERR_NO_MEM, "Shared memory cannot be made (memfd): %s.",
+        error = oriel_fail(window->win, MPI_ERR_NO_MEM,
+                           "Shared memory cannot be made, as a memfd or in /dev/shm: %s.",
                            strerror(cause));
     } else if (roster->ranks == NULL || roster->placements == NULL) {
         error = no_memory(window);
     }
     oriel_leave();
-    if (oriel_roster_agree(roster, error) != MPI_SUCCESS
-        || gather(roster, &mine, roster->ranks, sizeof mine) != OMPI_SUCCESS) {
+    if ((error = oriel_roster_agree(roster, error)) != MPI_SUCCESS) {
+        return error;
+    }
+    if (gather(roster, &mine, roster->ranks, sizeof mine) != OMPI_SUCCESS) {
         return MPI_ERR_WIN;
     }
     window->key = roster->ranks[0].key;

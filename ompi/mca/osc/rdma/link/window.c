@@ -6,6 +6,7 @@
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/exposure.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/link/node/guests.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
 
 static oriel_target_t *empty_page[ORIEL_TARGETS_PER_PAGE];
@@ -81,6 +82,7 @@ void oriel_window_close(oriel_window_t *window)
     oriel_nic_close(window);
     oriel_table_destroy(window->table);
     free(window->pages);
+    oriel_guests_dismiss(window);
     free(window->neighbors);
     free(window->disp_units);
     free(window->nic_cards);

@@ -16,6 +16,7 @@ typedef struct {
     oriel_ref_t control_ref;
     oriel_region_t memory; /* unless the window is dynamic */
     oriel_peer_t *holder;  /* whose addresses and segment `memory` has: one rank may hold all */
+    struct oriel_guest *guest; /* NULL if it belongs to this job */
 } oriel_neighbor_t;
 
 /* Targets are found through pages, so that a window pays for the ranks that it touches. */

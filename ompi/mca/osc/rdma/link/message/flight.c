@@ -40,16 +40,19 @@ static void destroy(oriel_flight_t *flight)
     free(flight);
 }
 
-static oriel_flight_t *begin(oriel_remote_t *remote)
+static bool begin(oriel_remote_t *remote)
 {
     oriel_flight_t *flight = spares;
     if (flight != NULL) {
         spares = flight->next;
         spare_count--;
-    } else if ((flight = calloc(1, sizeof *flight)) == NULL) {
-        return NULL;
+    } else if ((flight = calloc(1, sizeof *flight)) == NULL && (flight = remote->reserve) == NULL) {
+        return false;
     }
-    *flight = (oriel_flight_t){.batch = flight->batch, .allocated = flight->allocated};
+    *flight = (oriel_flight_t){.batch = flight->batch,
+                               .allocated = flight->allocated,
+                               .is_reserve = flight == remote->reserve};
+    remote->reserve = flight->is_reserve ? NULL : remote->reserve;
     oriel_batch_clear(&flight->batch);
     flight->batch.result_capacity = oriel_flight_limit(remote);
     flight->batch.capacity = (uint32_t) oriel_min(flight->allocated, flight->batch.result_capacity);
@@ -64,7 +67,7 @@ static oriel_flight_t *begin(oriel_remote_t *remote)
     remote->flight_count++;
     oriel_target_begin_batch(&remote->super);
     oriel_remote_list(remote);
-    return flight;
+    return true;
 }
 
 static void close_newest(oriel_remote_t *remote)
@@ -81,7 +84,9 @@ static void retire_oldest(oriel_remote_t *remote)
     remote->oldest = flight->next;
     remote->flight_count--;
     bytes_in_flights -= footprint(flight);
-    if (spare_count == MAX_SPARES) {
+    if (ORIEL_UNLIKELY(flight->is_reserve)) {
+        remote->reserve = flight;
+    } else if (spare_count == MAX_SPARES) {
         destroy(flight);
     } else {
         flight->next = spares;
@@ -121,10 +126,8 @@ oriel_flight_t *oriel_flight_with_room(oriel_remote_t *remote, uint64_t record_b
     while (!remote->newest_is_open
            || !has_room(&remote->newest->batch, record_bytes, result_bytes)) {
         oriel_flight_dispatch(remote);
-        if (!has_credit(remote)) {
+        if (!has_credit(remote) || !begin(remote)) {
             oriel_wait_step(&wait);
-        } else if (begin(remote) == NULL) {
-            return NULL;
         }
     }
     oriel_flight_t *flight = remote->newest;
@@ -259,6 +262,7 @@ void oriel_flight_drop_all(oriel_remote_t *remote)
     while (remote->oldest != NULL) {
         retire_oldest(remote);
     }
+    destroy(remote->reserve);
 }
 
 void oriel_flight_release_spares(void)

@@ -18,6 +18,7 @@ typedef struct oriel_flight {
     uint32_t posts;
     uint8_t flags;
     uint8_t signal;
+    bool is_reserve;     /* see oriel_remote_t */
     const void *payload; /* the last record's operand, if that stays in the user's buffer */
     size_t payload_bytes;
 } oriel_flight_t;
@@ -26,7 +27,7 @@ typedef struct oriel_flight {
 uint32_t oriel_flight_limit(const oriel_remote_t *remote);
 
 /** The open flight, with room for that many more bytes of records and of results, each within the
- *  limit. Waits for a credit. NULL if memory runs out. */
+ *  limit. Waits for a credit. NULL if memory runs out, but never for 0 bytes of records. */
 oriel_flight_t *oriel_flight_with_room(oriel_remote_t *remote, uint64_t record_bytes,
                                        uint64_t result_bytes);
 

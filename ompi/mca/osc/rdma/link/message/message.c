@@ -24,14 +24,10 @@ static int message_transfer(oriel_target_t *target, const oriel_transfer_t *tran
     return oriel_encode((oriel_remote_t *) target, transfer);
 }
 
-/* Synchronization has no way to fail, and a flight without records is a few words. */
+/* Synchronization has no way to fail, and a flight without records does not. */
 static oriel_flight_t *open_flight(oriel_remote_t *remote)
 {
-    oriel_flight_t *flight = oriel_flight_with_room(remote, 0, 0);
-    if (flight == NULL) {
-        oriel_abort("there is no memory for a message");
-    }
-    return flight;
+    return oriel_flight_with_room(remote, 0, 0);
 }
 
 static void message_lock(oriel_target_t *target, bool exclusive)
@@ -103,7 +99,10 @@ int oriel_message_open(oriel_window_t *window, int rank, oriel_target_t **target
         return MPI_ERR_OTHER;
     }
     oriel_remote_t *remote = malloc(sizeof *remote);
-    if (remote == NULL) {
+    oriel_flight_t *reserve = calloc(1, sizeof *reserve);
+    if (remote == NULL || reserve == NULL) {
+        free(remote);
+        free(reserve);
         return MPI_ERR_NO_MEM;
     }
     *remote = (oriel_remote_t){.super = {.disp_unit = oriel_window_disp_unit(window, rank),
@@ -111,7 +110,8 @@ int oriel_message_open(oriel_window_t *window, int rank, oriel_target_t **target
                                          .link = &oriel_message_link,
                                          .window = window,
                                          .heard = &remote->heard},
-                               .wire = wire};
+                               .wire = wire,
+                               .reserve = reserve};
     *target = &remote->super;
     return MPI_SUCCESS;
 }

@@ -2,16 +2,13 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/shortage.h"
 
 static oriel_remote_t *first_listed, **last_listed = &first_listed;
 
 oriel_kept_t *oriel_keep(const oriel_message_t *message)
 {
-    oriel_kept_t *kept = malloc(sizeof *kept + message->body_bytes);
-    if (kept == NULL) {
-        oriel_abort("there is no memory to keep a message");
-    }
+    oriel_kept_t *kept = oriel_shortage_malloc(sizeof *kept + message->body_bytes);
     kept->next = NULL;
     kept->message = (oriel_message_t){message->header, kept->body, message->body_bytes};
     memcpy(kept->body, message->body, message->body_bytes);

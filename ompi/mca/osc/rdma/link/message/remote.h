@@ -26,6 +26,7 @@ typedef struct oriel_remote {
 
     /* As origin: see flight.h. */
     struct oriel_flight *oldest, *newest, *unsent;
+    struct oriel_flight *reserve; /* so that synchronization needs no memory; NULL while in use */
     unsigned flight_count;
     bool newest_is_open;
     bool is_streaming; /* a thread is part-way through an operation that spans records */

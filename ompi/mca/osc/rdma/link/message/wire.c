@@ -10,6 +10,7 @@
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/shortage.h"
 #include "ompi/mca/osc/rdma/core/stripe.h"
 #include "ompi/mca/osc/rdma/link/bml.h"
 #include "opal/mca/common/oriel/host/receive.h"
@@ -46,10 +47,7 @@ static _Atomic(held_t *) all_held;
 
 static held_t *new_held(size_t bytes)
 {
-    held_t *held = malloc(sizeof *held + bytes);
-    if (held == NULL) {
-        oriel_abort("there is no memory to keep a message");
-    }
+    held_t *held = oriel_shortage_malloc(sizeof *held + bytes);
     *held = (held_t){0};
     return held;
 }

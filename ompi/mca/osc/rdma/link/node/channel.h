@@ -4,8 +4,8 @@
  * results ride in the slots themselves; a larger one lies in a parcel, records first, then results.
  *
  * The origin announces a channel by pushing it on a stack whose top is the target's doorbell, with
- * a release; the target takes the whole stack with an acquire. Channels last until the process
- * ends.
+ * a release; the target takes the whole stack with an acquire. Channels last until either
+ * process ends.
  */
 #ifndef ORIEL_CHANNEL_H
 #define ORIEL_CHANNEL_H
@@ -22,6 +22,8 @@ typedef struct {
     _Atomic uint32_t target_has_cma; /* a hint too: the target can reach the origin */
     _Atomic uint64_t foretold;       /* and another: an address that the next batch may use */
     uint64_t announced_before;       /* the rest of the stack */
+    /* Bytes of the next batch that CMA did before it was denied. Its claimant's to use. */
+    uint64_t applied;
 } oriel_channel_t;
 
 enum {

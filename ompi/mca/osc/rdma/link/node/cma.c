@@ -8,8 +8,8 @@
 static struct {
     pid_t pid;
     oriel_control_t *control;
-    oriel_cma_status_t status;
-    bool has_written;
+    bool is_denied;
+    oriel_cma_progress_t progress;
     oriel_group_t group;
     struct iovec here[ORIEL_GROUP_PIECES], there[2 * ORIEL_GROUP_PIECES];
 } job;
@@ -22,11 +22,6 @@ bool oriel_cma_reaches(const oriel_peer_t *peer)
     struct iovec there = {oriel_pointer(oriel_peer_cookie_address(peer)), sizeof cookie};
     return process_vm_readv(card->pid, &here, 1, &there, 1, 0) == sizeof cookie
            && cookie == card->cookie;
-}
-
-static bool is_denied(void)
-{
-    return job.status == ORIEL_CMA_DENIED || job.status == ORIEL_CMA_CUT_OFF;
 }
 
 static void extend(struct iovec *vector, unsigned *count, void *start, size_t length)
@@ -55,30 +50,41 @@ static bool move_once(const oriel_piece_t *pieces, unsigned count, bool write)
         extend(job.here, &here, piece->here, piece->length);
         bytes += (ssize_t) piece->length;
     }
-    if (bytes == 0 || is_denied()) {
+    if (bytes == 0 || job.is_denied) {
         return bytes == 0;
     }
     ssize_t moved = (write ? process_vm_writev : process_vm_readv)(job.pid, job.here, here,
                                                                    job.there, there, 0);
-    if (moved < 0 && errno != EFAULT) {
-        job.status = job.has_written ? ORIEL_CMA_CUT_OFF : ORIEL_CMA_DENIED;
-        return false;
-    }
-    job.has_written |= write;
+    job.is_denied = moved < 0 && errno != EFAULT;
     return moved == bytes;
 }
 
-/* Moving a piece twice does no harm, so after a fault each is tried alone. */
-static void move(oriel_piece_t *pieces, unsigned count, bool write)
+/* Moving a piece twice does no harm, so after a fault each is tried alone. Returns whether all
+ * that were due have moved. */
+static bool move_singly(oriel_piece_t *pieces, unsigned count, bool write)
 {
-    if (move_once(pieces, count, write)) {
-        return;
-    }
+    bool all = true;
     for (unsigned i = 0; i < count; i++) {
         if (!move_once(&pieces[i], 1, write)) {
             pieces[i].skipped = true;
-            job.status = is_denied() ? job.status : ORIEL_CMA_BAD_ADDRESS;
+            all = false;
         }
+    }
+    return all;
+}
+
+/* A call that is denied moves nothing, so its group can be left to the target. One that faults may
+ * have written some, so its group counts as done even if a denial follows. */
+static void move(oriel_piece_t *pieces, unsigned count, bool write)
+{
+    bool has_moved = move_once(pieces, count, write);
+    bool is_done = !job.is_denied && (write || !(pieces[0].action.traits & ORIEL_ATOMIC));
+    if (!has_moved) {
+        bool has_faulted = !job.is_denied;
+        job.progress.met_bad_address |= !move_singly(pieces, count, write) && has_faulted;
+    }
+    for (unsigned i = 0; is_done && i < count; i++) {
+        job.progress.bytes += pieces[i].length;
     }
 }
 
@@ -97,8 +103,8 @@ void oriel_cma_begin(const oriel_peer_t *peer, oriel_control_t *control)
     static const oriel_mover_t mover = {move, take_stripe, release_stripe};
     job.pid = oriel_peer_card(peer)->pid;
     job.control = control;
-    job.status = ORIEL_CMA_DONE;
-    job.has_written = false;
+    job.is_denied = false;
+    job.progress = (oriel_cma_progress_t){0};
     job.group.mover = &mover;
 }
 
@@ -111,5 +117,13 @@ void oriel_cma_add(oriel_action_t action, const oriel_run_t *run, const unsigned
 oriel_cma_status_t oriel_cma_end(void)
 {
     oriel_group_finish(&job.group);
-    return job.status;
+    if (job.is_denied) {
+        return ORIEL_CMA_DENIED;
+    }
+    return job.progress.met_bad_address ? ORIEL_CMA_BAD_ADDRESS : ORIEL_CMA_DONE;
+}
+
+oriel_cma_progress_t oriel_cma_progress(void)
+{
+    return job.progress;
 }

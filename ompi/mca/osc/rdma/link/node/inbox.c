@@ -4,9 +4,11 @@
 
 #include "ompi/mca/osc/rdma/core/apply.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/shortage.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
 #include "ompi/mca/osc/rdma/link/node/channel.h"
 #include "ompi/mca/osc/rdma/link/node/cma.h"
+#include "ompi/mca/osc/rdma/link/node/resume.h"
 
 typedef struct {
     oriel_channel_t *channel;
@@ -16,7 +18,8 @@ typedef struct {
 
 static oriel_peer_t *self;
 static _Atomic uint64_t *doorbell;
-static uint64_t unanswered; /* the part of the stack that has been taken but not adopted */
+static uint64_t unanswered;  /* the part of the stack that has been taken but not adopted */
+static uint64_t short_since; /* of what its adoption needs */
 static caller_t *callers;
 static size_t caller_count;
 
@@ -24,6 +27,16 @@ void oriel_inbox_open(oriel_peer_t *own_peer)
 {
     self = own_peer;
     doorbell = oriel_peer_doorbell(self);
+}
+
+/* Where CMA works, origins carry out their batches themselves. */
+static void endure_shortage(const oriel_peer_t *origin)
+{
+    if (origin != NULL && !oriel_peer_has_gone(origin)
+        && !(oriel_settings.cma && oriel_cma_reaches(origin))) {
+        oriel_shortage_endure(&short_since,
+                              "a neighbor's operations cannot be mapped (see ulimit -v and -n)");
+    }
 }
 
 /* If memory or a mapping is lacking, the next poll tries again. */
@@ -41,8 +54,10 @@ static ORIEL_NOINLINE void adopt_channels(void)
         caller_t *grown =
             caller.channel != NULL ? realloc(callers, (caller_count + 1) * sizeof caller) : NULL;
         if (grown == NULL) {
+            endure_shortage(caller.origin);
             return;
         }
+        short_since = 0;
         atomic_store_explicit(&caller.channel->target_has_cma,
                               oriel_settings.cma && oriel_cma_reaches(caller.origin),
                               memory_order_relaxed);
@@ -60,14 +75,14 @@ static ORIEL_NOINLINE oriel_service_t follow_reference(const caller_t *caller, o
     oriel_cma_add(item.action.traits & ORIEL_FETCHES ? ORIEL_PUT : ORIEL_GET, &at_origin, here,
                   here);
     oriel_cma_status_t status = oriel_cma_end();
-    if (status == ORIEL_CMA_DENIED || status == ORIEL_CMA_CUT_OFF) {
+    if (status == ORIEL_CMA_DENIED) {
         atomic_store_explicit(&caller->channel->target_has_cma, 0, memory_order_relaxed);
     }
     return status == ORIEL_CMA_DONE ? ORIEL_SERVED : ORIEL_HANDED_BACK;
 }
 
 /* Bursts are made of such records, and the general reader would take longer than the work. */
-static void execute_leading_words(oriel_reader_t *reader, oriel_applier_t *applier)
+ORIEL_INLINE void execute_leading_words(oriel_reader_t *reader, oriel_applier_t *applier)
 {
     enum { WORD = sizeof(uint64_t), RECORD_BYTES = sizeof(oriel_record_t) + WORD };
     for (; reader->record_bytes >= RECORD_BYTES;
@@ -90,20 +105,22 @@ static void execute_leading_words(oriel_reader_t *reader, oriel_applier_t *appli
     }
 }
 
-static oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
-                               oriel_control_t *control)
+ORIEL_INLINE oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
+                                     oriel_control_t *control)
 {
     oriel_service_t service = ORIEL_SERVED;
     oriel_applier_t applier = {.control = control};
     oriel_item_t item = {0};
-    execute_leading_words(&reader, &applier);
+    if (!oriel_settings.check_memory) {
+        execute_leading_words(&reader, &applier);
+    }
     while (oriel_reader_next(&reader, &item)) {
         if (item.form == ORIEL_FORM_SIGNAL) {
             oriel_applier_rest(&applier);
             oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
         } else if (item.form == ORIEL_FORM_REFERENCE) {
             service = follow_reference(caller, item);
-        } else if (ORIEL_UNLIKELY(item.action.traits & ORIEL_UNATTACHED)
+        } else if (ORIEL_UNLIKELY(oriel_action_is_suspect(item.action))
                    && !oriel_run_is_usable(item.run, item.action)) {
             service = ORIEL_SERVED_BAD_ADDRESS;
         } else {
@@ -112,6 +129,20 @@ static oriel_service_t execute(const caller_t *caller, oriel_reader_t reader,
     }
     oriel_applier_rest(&applier);
     return service;
+}
+
+/* The origin has left the results of its part where the whole batch's belong. */
+static ORIEL_NOINLINE oriel_service_t execute_rest(const caller_t *caller, oriel_reader_t reader,
+                                                   oriel_control_t *control,
+                                                   const oriel_ring_slot_t *reply)
+{
+    if (oriel_batch_rides_in_slot(reader.record_bytes, reader.result_bytes)) {
+        memcpy(reader.results, reply->payload, reader.result_bytes);
+    }
+    bool is_sound = oriel_resume(&reader, control, caller->channel->applied);
+    caller->channel->applied = 0;
+    oriel_service_t service = execute(caller, reader, control);
+    return is_sound ? service : ORIEL_SERVED_BAD_ADDRESS;
 }
 
 static void serve(const caller_t *caller, uint64_t number)
@@ -138,14 +169,32 @@ static void serve(const caller_t *caller, uint64_t number)
         reader.results = parcel + ORIEL_PARCEL_RECORDS;
     }
     if (in_slot || parcel != NULL) {
-        service =
-            execute(caller, reader, oriel_peer_at(self, posting.control, sizeof(oriel_control_t)));
+        oriel_control_t *control = oriel_peer_at(self, posting.control, sizeof *control);
+        service = ORIEL_LIKELY(caller->channel->applied == 0)
+                      ? execute(caller, reader, control)
+                      : execute_rest(caller, reader, control, reply);
+    } else {
+        caller->channel->applied = 0;
     }
     if (in_slot && reader.result_bytes != 0) {
         oriel_copy(reply->payload, results, reader.result_bytes);
     }
     reply->note = service;
     oriel_ring_finish(ring, number);
+}
+
+bool oriel_inbox_forget(const oriel_peer_t *origin)
+{
+    /* Its channel may lie in the stack, and link to others. */
+    for (int round = 0; doorbell != NULL && round < 2; round++) {
+        adopt_channels();
+    }
+    for (size_t i = 0; unanswered == 0 && i < caller_count; i++) {
+        if (callers[i].origin == origin) {
+            callers[i] = callers[--caller_count];
+        }
+    }
+    return unanswered == 0;
 }
 
 int oriel_inbox_poll(void)

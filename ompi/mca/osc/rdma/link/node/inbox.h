@@ -9,6 +9,9 @@
 
 void oriel_inbox_open(oriel_peer_t *own_peer);
 
+/** Drop the channel of a process that has gone. False if that must be tried again later. */
+bool oriel_inbox_forget(const oriel_peer_t *origin);
+
 /** Returns the number of batches served. */
 int oriel_inbox_poll(void);
 

@@ -32,8 +32,9 @@ typedef struct oriel_mailbox {
     oriel_parcel_t *open;
     uint64_t posted, collected;
     oriel_parcel_t *in_ring[ORIEL_RING_SLOTS];
-    unsigned polls;    /* since the last reply */
-    uint64_t deadline; /* 0 until those polls have first read the clock */
+    unsigned polls;       /* since the last reply */
+    uint64_t deadline;    /* 0 until those polls have first read the clock */
+    unsigned lost_shares; /* references that neither side could follow */
     bool has_cma;
     bool is_active;
     oriel_peer_t *peer;
@@ -60,6 +61,10 @@ static ORIEL_NOINLINE mailbox_t *find_mailbox(const oriel_node_target_t *node)
     oriel_peer_t *peer = node->neighbor->peer;
     for (mailbox_t *known = all_mailboxes; known != NULL; known = known->next) {
         if (known->peer == peer) {
+            /* A denial may have been passing. A batch that it cut short must stay the target's. */
+            if (!known->has_cma && !known->is_active) {
+                known->has_cma = oriel_settings.cma && oriel_cma_reaches(peer);
+            }
             return known;
         }
     }
@@ -117,15 +122,33 @@ static int report_failure(const oriel_target_t *target, oriel_service_t service)
                           target->rank);
     }
     return oriel_fail(
-        target->window->win, MPI_ERR_OTHER,
-        "Operations on rank %d were lost: it could not map them, or access to its memory "
-        "was withdrawn while they were applied.",
+        target->window->win, MPI_ERR_NO_MEM,
+        "Operations on rank %d were lost: it could not map them; see its ulimit -v and -n.",
         target->rank);
+}
+
+/* The target waits for the signal of a batch that it could not read, unless a later one has come.
+ */
+static void signal_anyway(const oriel_parcel_t *parcel)
+{
+    const oriel_batch_t *batch = &parcel->batch;
+    oriel_reader_t reader = {batch->records, batch->used, batch->records + ORIEL_PARCEL_RECORDS,
+                             batch->result_bytes};
+    for (oriel_item_t item = {0}; oriel_reader_next(&reader, &item);) {
+        if (item.form == ORIEL_FORM_SIGNAL) {
+            char *count = (char *) parcel->node->super.control + item.run.length;
+            uint32_t before = (uint32_t) item.run.address - 1;
+            atomic_compare_exchange_strong((_Atomic uint32_t *) count, &before, before + 1);
+        }
+    }
 }
 
 static ORIEL_NOINLINE void fail_batch(const oriel_parcel_t *parcel, oriel_service_t service)
 {
     const oriel_target_t *target = &parcel->node->super;
+    if (service == ORIEL_NOT_SERVED) {
+        signal_anyway(parcel);
+    }
     int error = report_failure(target, service);
     oriel_window_defer(target->window, error);
     oriel_batch_deliver_some(&parcel->batch, NULL, NULL, error);
@@ -155,10 +178,18 @@ static oriel_cma_status_t apply_by_cma(mailbox_t *mailbox, uint64_t number)
 
 static oriel_service_t service_of(oriel_cma_status_t status)
 {
-    if (status == ORIEL_CMA_DONE) {
-        return ORIEL_SERVED;
+    return status == ORIEL_CMA_BAD_ADDRESS ? ORIEL_SERVED_BAD_ADDRESS : ORIEL_SERVED;
+}
+
+/* If this side is denied too, the transfer, which is waiting for the batch, starts again. */
+static ORIEL_NOINLINE oriel_service_t take_share_back(mailbox_t *mailbox, uint64_t number)
+{
+    oriel_cma_status_t status = apply_by_cma(mailbox, number);
+    if (status == ORIEL_CMA_DENIED) {
+        mailbox->has_cma = false;
+        mailbox->lost_shares++;
     }
-    return status == ORIEL_CMA_BAD_ADDRESS ? ORIEL_SERVED_BAD_ADDRESS : ORIEL_NOT_SERVED;
+    return service_of(status);
 }
 
 static int collect(mailbox_t *mailbox)
@@ -171,7 +202,7 @@ static int collect(mailbox_t *mailbox)
         oriel_parcel_t *parcel = mailbox->in_ring[number % ORIEL_RING_SLOTS];
         oriel_service_t service = oriel_ring_reply(ring, number)->note;
         if (ORIEL_UNLIKELY(service == ORIEL_HANDED_BACK)) {
-            service = service_of(apply_by_cma(mailbox, number));
+            service = take_share_back(mailbox, number);
         }
         if (ORIEL_LIKELY(service == ORIEL_SERVED)) {
             oriel_batch_deliver(&parcel->batch, results_of(mailbox, number));
@@ -196,8 +227,13 @@ static ORIEL_NOINLINE void claim_back(mailbox_t *mailbox)
     }
     atomic_store_explicit(&mailbox->channel->away, 1, memory_order_relaxed);
     oriel_cma_status_t status = apply_by_cma(mailbox, number);
-    mailbox->has_cma = status != ORIEL_CMA_DENIED && status != ORIEL_CMA_CUT_OFF;
     if (status == ORIEL_CMA_DENIED) {
+        oriel_cma_progress_t progress = oriel_cma_progress();
+        if (progress.met_bad_address) {
+            fail_batch(mailbox->in_ring[number % ORIEL_RING_SLOTS], ORIEL_SERVED_BAD_ADDRESS);
+        }
+        mailbox->has_cma = false;
+        mailbox->channel->applied = progress.bytes;
         oriel_ring_unclaim(ring, number);
         return;
     }
@@ -381,12 +417,14 @@ static uint64_t own_share(oriel_node_target_t *node, oriel_walk_t *walk)
     return post_reference(node, walk, half) ? oriel_min(walk->left, LARGEST_SHARE_BYTES) : 0;
 }
 
-static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_transfer_t *transfer)
+static int add_or_move(oriel_node_target_t *node, const oriel_transfer_t *transfer, bool *shares)
 {
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     while (walk.left > 0) {
+        uint64_t left = walk.left;
         uint64_t share = own_share(node, &walk);
+        *shares |= walk.left != left;
         if (share != 0) {
             oriel_cma_status_t status = move_unstaged(node, &walk, share);
             if (status == ORIEL_CMA_BAD_ADDRESS) {
@@ -409,6 +447,21 @@ static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_t
         note_results(node, transfer->action);
     }
     return MPI_SUCCESS;
+}
+
+/* The target's share is awaited, so that it can be sent another way before anything follows it. */
+static ORIEL_NOINLINE int add_in_pieces(oriel_node_target_t *node, const oriel_transfer_t *transfer)
+{
+    unsigned lost_shares = node->mailbox != NULL ? node->mailbox->lost_shares : 0;
+    bool shares = false;
+    int error = add_or_move(node, transfer, &shares);
+    if (shares) {
+        oriel_target_drain(&node->super, ORIEL_LOCALLY);
+        if (error == MPI_SUCCESS && node->mailbox->lost_shares != lost_shares) {
+            error = add_or_move(node, transfer, &shares);
+        }
+    }
+    return error;
 }
 
 static void post_early_or_stay_open(mailbox_t *mailbox)
@@ -467,6 +520,20 @@ void oriel_mailbox_push(oriel_node_target_t *node)
     mailbox_t *mailbox = node->mailbox;
     if (mailbox != NULL && mailbox->open != NULL && mailbox->open->node == node) {
         post(mailbox);
+    }
+}
+
+void oriel_mailbox_forget(const oriel_peer_t *target)
+{
+    oriel_mailbox_poll(); /* takes it off the active list */
+    for (mailbox_t **link = &all_mailboxes; *link != NULL; link = &(*link)->next) {
+        mailbox_t *mailbox = *link;
+        if (mailbox->peer == target && !mailbox->is_active) {
+            *link = mailbox->next;
+            oriel_heap_free(&oriel_control_arena, mailbox->channel);
+            free(mailbox);
+            return;
+        }
     }
 }
 

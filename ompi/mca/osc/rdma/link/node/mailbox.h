@@ -34,6 +34,9 @@ void oriel_mailbox_push(oriel_node_target_t *node);
 /** Post open batches, claim back late ones and collect replies. Returns how many completed. */
 int oriel_mailbox_poll(void);
 
+/** Drop the channel to a process that has gone, and with which no window is left. */
+void oriel_mailbox_forget(const oriel_peer_t *target);
+
 void oriel_mailbox_finalize(void);
 
 #endif /* ORIEL_MAILBOX_H */
