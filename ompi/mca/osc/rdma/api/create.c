@@ -203,7 +203,9 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
         .flavor = flavor,
         .memory = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL};
     oriel_module_t *module = plan.module;
-    if (module == NULL) {
+    opal_info_t *report = module != NULL ? oriel_info_prepare() : NULL;
+    if (report == NULL) {
+        free(module);
         oriel_enter();
         int error = oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
         oriel_leave();
@@ -232,6 +234,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
     }
     oriel_roster_destroy(&plan.roster);
     if (error != MPI_SUCCESS) {
+        OBJ_RELEASE(report);
         oriel_enter();
         oriel_module_destroy(module);
         oriel_leave();
@@ -242,7 +245,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
     }
     *model = MPI_WIN_UNIFIED;
     win->w_osc_module = &module->super;
-    oriel_info_subscribe(win, info, mine.wants_own_pages && !plan.in_one_piece);
+    oriel_info_subscribe(win, info, report, mine.wants_own_pages && !plan.in_one_piece);
     oriel_enter();
     module->window.being_made = false;
     oriel_leave();

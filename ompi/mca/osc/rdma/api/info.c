@@ -215,15 +215,17 @@ static void subscribe_accumulate_keys(ompi_win_t *win, opal_info_t *info)
     subscribe(win, "acc_single_intrinsic", flag_text(native && single));
 }
 
-void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous)
+opal_info_t *oriel_info_prepare(void)
+{
+    return oriel_host_report_create();
+}
+
+void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh,
+                          bool noncontiguous)
 {
     /* The host has copied all of the user's keys, and would report them as they were given. That
      * copy may be `info` itself, so it goes last. */
     opal_info_t *copy = win->super.s_info;
-    opal_info_t *fresh = oriel_host_report_create();
-    if (fresh == NULL) {
-        return;
-    }
     win->super.s_info = fresh;
 
     subscribe(win, "oriel_version", ORIEL_VERSION);

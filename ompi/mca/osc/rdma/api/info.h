@@ -12,8 +12,13 @@ size_t oriel_info_alignment(opal_info_t *info, size_t least);
 /** Whether mpi_accumulate_granularity asks for no more than one element at a time. */
 bool oriel_info_is_elementwise(opal_info_t *info);
 
+/** The object that oriel_info_subscribe takes over, made while the window can still fail; or NULL.
+ */
+opal_info_t *oriel_info_prepare(void);
+
 /** Give the window the keys that it knows, with their values in effect, and follow their changes.
  */
-void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, bool noncontiguous);
+void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh,
+                          bool noncontiguous);
 
 #endif /* ORIEL_INFO_H */
