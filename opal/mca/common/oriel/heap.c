@@ -30,6 +30,7 @@ typedef struct oriel_slab {
 struct oriel_heap {
     oriel_spin_lock_t lock; /* guards the rest */
     oriel_list_t open_slabs[SLOT_CLASSES];
+    slab_t *recent; /* that a slot was last taken from, or NULL */
     oriel_runs_t runs;
 };
 
@@ -45,6 +46,16 @@ oriel_heap_t oriel_pool = {
 oriel_heap_t oriel_control_arena = {
     .runs = {.kind = ORIEL_SEGMENT_CONTROL, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 bool oriel_pool_enabled;
+
+const bool *oriel_heap_uses_threads = &(const bool){true};
+
+/* Unlocking what was not locked changes nothing. */
+static void lock(oriel_heap_t *heap)
+{
+    if (*oriel_heap_uses_threads) {
+        oriel_spin_lock(&heap->lock);
+    }
+}
 
 static uint64_t low_bits(uint32_t count)
 {
@@ -87,6 +98,7 @@ static void *take_slot(oriel_heap_t *heap, unsigned size_class)
         return NULL;
     }
     slab_t *slab = ORIEL_LIST_OWNER(open->first, slab_t, in_class);
+    heap->recent = slab;
     size_t word = (size_t) __builtin_ctzll(slab->words_with_free_slots);
     size_t slot = 64 * word + (size_t) __builtin_ctzll(slab->free_slots[word]);
     slab->free_slots[word] &= slab->free_slots[word] - 1;
@@ -111,6 +123,7 @@ static void release_slot(oriel_heap_t *heap, slab_t *slab, uint32_t slot)
     if (slab->used == 0 && open->first != open->last) {
         oriel_list_remove(open, &slab->in_class);
         oriel_runs_release(&heap->runs, slab->run);
+        heap->recent = NULL;
         free(slab);
     }
 }
@@ -125,9 +138,16 @@ static void *take_block(oriel_heap_t *heap, size_t size, size_t alignment)
     return run != NULL ? run->start : NULL;
 }
 
-static bool find_block(const oriel_heap_t *heap, const char *start, block_t *block)
+static inline oriel_run_t *find_run(const oriel_heap_t *heap, const char *start)
 {
-    oriel_run_t *run = oriel_runs_find(&heap->runs, start);
+    bool is_recent = heap->recent != NULL
+                     && (uintptr_t) start - (uintptr_t) heap->recent->run->start < SLAB_SIZE;
+    return is_recent ? heap->recent->run : oriel_runs_find(&heap->runs, start);
+}
+
+static inline bool find_block(const oriel_heap_t *heap, const char *start, block_t *block)
+{
+    oriel_run_t *run = find_run(heap, start);
     if (run == NULL) {
         return false;
     }
@@ -159,7 +179,7 @@ void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment)
     }
     void *block = NULL;
     if (!oriel_segments_inherited) {
-        oriel_spin_lock(&heap->lock);
+        lock(heap);
         block = take_block(heap, size > 0 ? size : 1, alignment > GRAIN ? alignment : GRAIN);
         oriel_spin_unlock(&heap->lock);
     }
@@ -184,7 +204,7 @@ void *oriel_heap_realloc(oriel_heap_t *heap, void *block, size_t size)
     }
 
     block_t old;
-    oriel_spin_lock(&heap->lock);
+    lock(heap);
     bool is_live = find_block(heap, block, &old);
     bool is_resized = is_live && resize_in_place(heap, &old, size);
     oriel_spin_unlock(&heap->lock);
@@ -211,7 +231,7 @@ void oriel_heap_free(oriel_heap_t *heap, void *block)
         return;
     }
     block_t found;
-    oriel_spin_lock(&heap->lock);
+    lock(heap);
     if (find_block(heap, block, &found)) {
         if (found.run->slab != NULL) {
             release_slot(heap, found.run->slab, found.slot);
@@ -242,7 +262,7 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes)
     if (oriel_segments_inherited) {
         return;
     }
-    oriel_spin_lock(&heap->lock);
+    lock(heap);
     oriel_runs_set_retention(&heap->runs, bytes);
     oriel_spin_unlock(&heap->lock);
 }
@@ -252,7 +272,7 @@ void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size)
     if (oriel_segments_inherited) {
         return;
     }
-    oriel_spin_lock(&heap->lock);
+    lock(heap);
     heap->runs.huge_page_size = page_size;
     oriel_spin_unlock(&heap->lock);
 }

@@ -18,6 +18,9 @@ extern oriel_heap_t oriel_control_arena;
 /** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */
 extern bool oriel_pool_enabled;
 
+/** Points to whether several threads may be in a heap at once; to true at first. */
+extern const bool *oriel_heap_uses_threads;
+
 #define ORIEL_HEAP_DEFAULT_RETENTION ((size_t) 128 << 20)
 
 /** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first.

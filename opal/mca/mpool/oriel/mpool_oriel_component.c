@@ -8,6 +8,7 @@
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/mpool.h"
 #include "opal/mca/common/oriel/host/osc_name.h"
+#include "opal/mca/common/oriel/host/threads.h"
 #include "opal/mca/common/oriel/host/version.h"
 #include "opal/mca/common/oriel/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
@@ -163,6 +164,7 @@ static int component_open(void)
         opal_output(0, "Oriel: ignoring mpool_oriel_page_size: %zu is no page size", page_size);
         page_size = 0;
     }
+    oriel_heap_uses_threads = &opal_uses_threads;
     configure(&oriel_pool, page_size);
     oriel_numa_start((oriel_numa_policy_t) numa_policy);
     oriel_pool_enabled = true;
