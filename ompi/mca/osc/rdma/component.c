@@ -1,5 +1,6 @@
 /* osc rdma: the component's parameters, performance variables and selection. */
 #include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/info.h"
 
 #include <limits.h>
 
@@ -117,6 +118,7 @@ static int component_init(bool progress_threads, bool mpi_threads)
     oriel_bml_init(progress_threads, mpi_threads);
     oriel_error_init();
     oriel_predefined_init();
+    oriel_info_init();
     oriel_host_lenient_hints_init();
     return OMPI_SUCCESS;
 }
@@ -145,6 +147,7 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 static int component_finalize(void)
 {
     oriel_host_lenient_hints_finalize();
+    oriel_info_finalize();
     oriel_enter();
     oriel_message_finalize();
     oriel_progress_stop();

@@ -49,7 +49,6 @@ typedef struct {
     oriel_module_t *module;
     oriel_roster_t roster;
     opal_info_t *info;
-    int flavor;
     bool in_one_piece; /* a shared window whose parts follow each other in one rank's pool */
     void *memory;
 } plan_t;
@@ -89,7 +88,7 @@ static size_t bytes_to_allocate(const plan_t *plan)
 static int allocate_memory(plan_t *plan)
 {
     oriel_module_t *module = plan->module;
-    bool shared = plan->flavor == MPI_WIN_FLAVOR_SHARED;
+    bool shared = plan->roster.win->w_flavor == MPI_WIN_FLAVOR_SHARED;
     size_t size = bytes_to_allocate(plan);
     size_t alignment = oriel_info_alignment(
         plan->info, shared || size >= page_size() ? page_size() : ORIEL_CACHE_LINE);
@@ -124,8 +123,8 @@ static int allocate(plan_t *plan)
         return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
                           "There is no memory for a new window: %s.", strerror(errno));
     }
-    bool allocates =
-        plan->flavor == MPI_WIN_FLAVOR_ALLOCATE || plan->flavor == MPI_WIN_FLAVOR_SHARED;
+    bool allocates = plan->roster.win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE
+                     || plan->roster.win->w_flavor == MPI_WIN_FLAVOR_SHARED;
     return allocates ? allocate_memory(plan) : MPI_SUCCESS;
 }
 
@@ -182,7 +181,8 @@ static void find_first_with_memory(plan_t *plan)
 static int build(plan_t *plan)
 {
     oriel_window_t *window = &plan->module->window;
-    for (int rank = 0; rank < window->size && plan->flavor == MPI_WIN_FLAVOR_SHARED; rank++) {
+    for (int rank = 0; rank < window->size && plan->roster.win->w_flavor == MPI_WIN_FLAVOR_SHARED;
+         rank++) {
         plan->in_one_piece |= !plan->roster.ranks[rank].wants_own_pages;
     }
     find_first_with_memory(plan);
@@ -200,7 +200,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
         .module = malloc(sizeof *plan.module),
         .roster = {.win = win, .comm = comm, .needs_one_node = flavor == MPI_WIN_FLAVOR_SHARED},
         .info = info,
-        .flavor = flavor,
+
         .memory = flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL};
     oriel_module_t *module = plan.module;
     opal_info_t *report = module != NULL ? oriel_info_prepare() : NULL;
@@ -209,7 +209,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
         oriel_enter();
         int error = oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a new window.");
         oriel_leave();
-        return oriel_roster_agree(&plan.roster, error);
+        return oriel_roster_decline(&plan.roster, error);
     }
     *module = (oriel_module_t){
         .super = calls,

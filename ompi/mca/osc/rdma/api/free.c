@@ -5,6 +5,7 @@
 
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
+#include "ompi/mca/osc/rdma/api/info.h"
 #include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
@@ -65,6 +66,7 @@ int oriel_free(ompi_win_t *win)
         oriel_barrier(module);
     }
     if (error == MPI_SUCCESS) {
+        oriel_info_unsubscribe(win);
         oriel_ledger_strike(module);
         oriel_module_destroy(module);
     }

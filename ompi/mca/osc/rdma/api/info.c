@@ -10,6 +10,8 @@
 static const char alignment_key[] = "mpi_minimum_memory_alignment";
 static const char granularity_key[] = "mpi_accumulate_granularity";
 
+static opal_infosubscriber_t lender; /* of all windows' subscribers */
+
 typedef struct {
     char text[OPAL_MAX_INFO_VAL + 1];
 } value_t;
@@ -174,6 +176,9 @@ static oriel_info_text_t report(ompi_win_t *win, const char *key, const char *te
 static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t key,
                                 oriel_info_text_t text)
 {
+    if (object == &lender) {
+        return NULL;
+    }
     ompi_win_t *win = (ompi_win_t *) object;
     value_t present = value_of(object->s_info, key);
     value_t asked = normalized(text);
@@ -183,23 +188,48 @@ static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t
                                    : NULL;
 }
 
-static void subscribe(ompi_win_t *win, const char *key, const char *text)
+void oriel_info_init(void)
 {
-    if (text != NULL && report(win, key, text) != NULL) {
-        oriel_host_subscribe(&win->super, key, change);
+    static const char *const keys[] = {"oriel_version",
+                                       "no_locks",
+                                       "blocking_fence",
+                                       "same_size",
+                                       "same_disp_unit",
+                                       "accumulate_ordering",
+                                       "accumulate_ops",
+                                       granularity_key,
+                                       "acc_single_intrinsic",
+                                       "alloc_shared_noncontig",
+                                       "mpi_memory_alloc_kinds",
+                                       "mpi_assert_memory_alloc_kinds",
+                                       alignment_key};
+    OBJ_CONSTRUCT(&lender, opal_infosubscriber_t);
+    for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
+        oriel_host_subscribe(&lender, keys[i], change);
     }
 }
 
-/* Without a `usual` value, the window has the key only if the user gave it. */
-static void subscribe_given(ompi_win_t *win, opal_info_t *info, const char *key, reader_t *read,
-                            const char *usual)
+void oriel_info_finalize(void)
 {
-    value_t given = value_of(info, key);
-    const char *accepted = read(given.text);
-    subscribe(win, key, accepted != NULL ? accepted : usual);
+    OBJ_DESTRUCT(&lender);
 }
 
-static void subscribe_accumulate_keys(ompi_win_t *win, opal_info_t *info)
+/* Without a `usual` value, the window has the key only if the user gave it. */
+static void report_given(ompi_win_t *win, opal_info_t *info, const char *key, reader_t *read,
+                         const char *usual)
+{
+    value_t given;
+    const char *accepted = NULL;
+    if (info != NULL) {
+        given = value_of(info, key);
+        accepted = read(given.text);
+    }
+    if (accepted != NULL || usual != NULL) {
+        report(win, key, accepted != NULL ? accepted : usual);
+    }
+}
+
+static void report_accumulate_keys(ompi_win_t *win, opal_info_t *info)
 {
     oriel_module_t *module = oriel_module_of(win);
     bool native = module->window.native_atomics;
@@ -208,11 +238,11 @@ static void subscribe_accumulate_keys(ompi_win_t *win, opal_info_t *info)
     module->accumulates_elementwise = native && oriel_info_is_elementwise(info);
 
     value_t order = value_of(info, "accumulate_order"); /* Open MPI's own spelling */
-    subscribe_given(win, info, "accumulate_ordering", read_ordering,
-                    read_ordering(order.text) != NULL ? order.text : "rar,raw,war,waw");
-    subscribe_given(win, info, "accumulate_ops", read_operations, "same_op_no_op");
-    subscribe_given(win, info, granularity_key, read_size, "0");
-    subscribe(win, "acc_single_intrinsic", flag_text(native && single));
+    report_given(win, info, "accumulate_ordering", read_ordering,
+                 read_ordering(order.text) != NULL ? order.text : "rar,raw,war,waw");
+    report_given(win, info, "accumulate_ops", read_operations, "same_op_no_op");
+    report_given(win, info, granularity_key, read_size, "0");
+    report(win, "acc_single_intrinsic", flag_text(native && single));
 }
 
 opal_info_t *oriel_info_prepare(void)
@@ -227,18 +257,25 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh
      * copy may be `info` itself, so it goes last. */
     opal_info_t *copy = win->super.s_info;
     win->super.s_info = fresh;
+    oriel_host_subscribers_lend(&lender, &win->super, &oriel_module_of(win)->own_subscribers);
+    info = info != NULL && !opal_list_is_empty(&info->super) ? info : NULL;
 
-    subscribe(win, "oriel_version", ORIEL_VERSION);
-    subscribe_given(win, info, "no_locks", read_flag, flag_text(oriel_settings.no_locks));
-    subscribe_given(win, info, "blocking_fence", read_flag, "false");
-    subscribe_given(win, info, "same_size", read_flag, "false");
-    subscribe_given(win, info, "same_disp_unit", read_flag, "false");
-    subscribe_accumulate_keys(win, info);
-    subscribe(win, "alloc_shared_noncontig", flag_text(noncontiguous));
-    subscribe(win, "mpi_memory_alloc_kinds", "mpi,system");
-    subscribe_given(win, info, "mpi_assert_memory_alloc_kinds", read_kinds, NULL);
+    report(win, "oriel_version", ORIEL_VERSION);
+    report_given(win, info, "no_locks", read_flag, flag_text(oriel_settings.no_locks));
+    report_given(win, info, "blocking_fence", read_flag, "false");
+    report_given(win, info, "same_size", read_flag, "false");
+    report_given(win, info, "same_disp_unit", read_flag, "false");
+    report_accumulate_keys(win, info);
+    report(win, "alloc_shared_noncontig", flag_text(noncontiguous));
+    report(win, "mpi_memory_alloc_kinds", "mpi,system");
+    report_given(win, info, "mpi_assert_memory_alloc_kinds", read_kinds, NULL);
     if (win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE || win->w_flavor == MPI_WIN_FLAVOR_SHARED) {
-        subscribe_given(win, info, alignment_key, read_alignment, NULL);
+        report_given(win, info, alignment_key, read_alignment, NULL);
     }
     OBJ_RELEASE(copy);
+}
+
+void oriel_info_unsubscribe(ompi_win_t *win)
+{
+    oriel_host_subscribers_return(&win->super, &oriel_module_of(win)->own_subscribers);
 }

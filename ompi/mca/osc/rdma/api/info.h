@@ -21,4 +21,10 @@ opal_info_t *oriel_info_prepare(void);
 void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh,
                           bool noncontiguous);
 
+/** Before the host destroys the window. */
+void oriel_info_unsubscribe(ompi_win_t *win);
+
+void oriel_info_init(void);
+void oriel_info_finalize(void);
+
 #endif /* ORIEL_INFO_H */

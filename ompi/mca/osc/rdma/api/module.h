@@ -44,6 +44,7 @@ typedef struct {
     bool fence_sleeps, accumulates_elementwise;
 
     oriel_control_t *control;
+    opal_hash_table_t own_subscribers; /* the host window's, while it uses borrowed ones */
 
     /* Attachments of size 0, as regions of one byte in a table that no peer reads. */
     oriel_table_head_t *empty_head;

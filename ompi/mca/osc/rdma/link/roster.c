@@ -15,13 +15,6 @@
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/guests.h"
 
-typedef struct oriel_placement {
-    oriel_ref_t control;
-    uint64_t base;
-    uint32_t segment;
-    int32_t error;
-} placement_t;
-
 /* Each rank names its own node, so that all agree on who shares one, across jobs too. */
 static uint64_t node_identity(void)
 {
@@ -63,7 +56,8 @@ static int first_to_fail(const oriel_roster_t *roster, int error)
     return status == OMPI_SUCCESS ? first : 0;
 }
 
-int oriel_roster_agree(const oriel_roster_t *roster, int error)
+/* If a rank has an error, which it has reported, the others report its cause too. */
+static int agree(const oriel_roster_t *roster, int error)
 {
     int first = first_to_fail(roster, error);
     if (first == INT_MAX) {
@@ -172,28 +166,71 @@ static int find_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
     return error;
 }
 
-/* The node link needs each side to map the other. If any pair cannot, all fall back on messages. */
 static int choose_links(oriel_roster_t *roster, oriel_window_t *window)
 {
     if (roster->needs_one_node) {
-        return oriel_roster_agree(roster, find_neighbors(roster, window, false));
+        return agree(roster, find_neighbors(roster, window, false));
     }
     bool by_message = false;
-    bool one_node = true;
     for (int rank = window->size - 1; rank >= 0; rank--) {
         const oriel_introduction_t *other = &roster->ranks[rank];
         by_message |= other->link == ORIEL_LINK_MESSAGE;
         window->nic_only |= other->link == ORIEL_LINK_NIC;
-        one_node &= other->node == roster->ranks[0].node;
         roster->first_with_device = other->device != 0 ? other : roster->first_with_device;
     }
     window->nic_only &= !by_message;
-    bool alone = by_message || window->nic_only
-                 || first_to_fail(roster, find_neighbors(roster, window, false)) != INT_MAX;
-    if (by_message || window->size == 1 || (one_node && !alone)) {
+    if (by_message || window->size == 1) {
         roster->first_with_device = NULL;
     }
-    return alone ? oriel_roster_agree(roster, find_neighbors(roster, window, true)) : MPI_SUCCESS;
+    roster->is_alone =
+        by_message || window->nic_only || find_neighbors(roster, window, false) != MPI_SUCCESS;
+    roster->unshared_error = roster->is_alone ? find_neighbors(roster, window, true) : MPI_SUCCESS;
+    return MPI_SUCCESS;
+}
+
+/* The node link needs each side to map the other. If any pair cannot, all fall back on a BTL. */
+static int settle_links(oriel_roster_t *roster, oriel_window_t *window)
+{
+    bool any_alone = false;
+    bool one_node = true;
+    for (int rank = 0; rank < window->size; rank++) {
+        any_alone |= roster->placements[rank].is_alone;
+        one_node &= roster->ranks[rank].node == roster->ranks[0].node;
+    }
+    if (one_node && !any_alone) {
+        roster->first_with_device = NULL;
+    }
+    return any_alone && !roster->is_alone ? find_neighbors(roster, window, true) : MPI_SUCCESS;
+}
+
+static bool is_small(const oriel_roster_t *roster)
+{
+    return ompi_comm_size(roster->comm) <= ORIEL_SMALL_ROSTER;
+}
+
+static int exchange_introductions(oriel_roster_t *roster, oriel_introduction_t mine, int error)
+{
+    if (is_small(roster)) {
+        roster->ranks = roster->small.ranks;
+        roster->placements = roster->small.placements;
+    } else if ((error = agree(roster, error)) != MPI_SUCCESS) {
+        return error;
+    }
+    mine.has_failed = error != MPI_SUCCESS;
+    if (gather(roster, &mine, roster->ranks, sizeof mine) != OMPI_SUCCESS) {
+        return MPI_ERR_WIN;
+    }
+    for (int rank = 0; rank < ompi_comm_size(roster->comm); rank++) {
+        if (roster->ranks[rank].has_failed) {
+            return agree(roster, error);
+        }
+    }
+    return MPI_SUCCESS;
+}
+
+int oriel_roster_decline(oriel_roster_t *roster, int error)
+{
+    return exchange_introductions(roster, (oriel_introduction_t){0}, error);
 }
 
 int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
@@ -209,8 +246,10 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
         window->dynamic && oriel_settings.allow_unattached && oriel_settings.link == ORIEL_LINK_NIC
             ? ORIEL_LINK_MESSAGE
             : (uint8_t) oriel_settings.link;
-    roster->ranks = malloc((size_t) window->size * sizeof *roster->ranks);
-    roster->placements = malloc((size_t) window->size * sizeof *roster->placements);
+    if (!is_small(roster)) {
+        roster->ranks = malloc((size_t) window->size * sizeof *roster->ranks);
+        roster->placements = malloc((size_t) window->size * sizeof *roster->placements);
+    }
     oriel_enter();
     if (!window->dynamic || !oriel_settings.allow_unattached) {
         mine.device = oriel_device_kind();
@@ -220,15 +259,12 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
         error = oriel_fail(window->win, MPI_ERR_NO_MEM,
                            "Shared memory cannot be made, as a memfd or in /dev/shm: %s.",
                            strerror(cause));
-    } else if (roster->ranks == NULL || roster->placements == NULL) {
+    } else if (!is_small(roster) && (roster->ranks == NULL || roster->placements == NULL)) {
         error = no_memory(window);
     }
     oriel_leave();
-    if ((error = oriel_roster_agree(roster, error)) != MPI_SUCCESS) {
+    if ((error = exchange_introductions(roster, mine, error)) != MPI_SUCCESS) {
         return error;
-    }
-    if (gather(roster, &mine, roster->ranks, sizeof mine) != OMPI_SUCCESS) {
-        return MPI_ERR_WIN;
     }
     window->key = roster->ranks[0].key;
     return choose_links(roster, window);
@@ -240,7 +276,7 @@ static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window,
     uint64_t offset = 0;
     for (int i = 0; i < window->neighbor_count; i++) {
         oriel_neighbor_t *neighbor = &window->neighbors[i];
-        const placement_t *memory =
+        const oriel_placement_t *memory =
             &roster->placements[in_one_piece ? roster->holder : neighbor->rank];
         uint64_t size = roster->ranks[neighbor->rank].size;
         neighbor->memory = (oriel_region_t){memory->base + offset, size, memory->segment};
@@ -281,7 +317,7 @@ static int exchange_nic_cards(const oriel_roster_t *roster, oriel_window_t *wind
         error = oriel_nic_expose(window);
     }
     oriel_leave();
-    error = oriel_roster_agree(roster, error);
+    error = agree(roster, error);
     if (error == MPI_SUCCESS && gather(roster, MPI_IN_PLACE, cards, card_bytes) != OMPI_SUCCESS) {
         error = MPI_ERR_WIN;
     }
@@ -300,21 +336,26 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
                          void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
                          int error)
 {
+    error = roster->unshared_error != MPI_SUCCESS ? roster->unshared_error : error;
     uint64_t size = in_one_piece ? 1 : roster->ranks[window->rank].size;
-    placement_t mine = {.control = oriel_segment_ref(control, sizeof *control),
-                        .base = oriel_address(memory),
-                        .segment = oriel_ref_segment(oriel_segment_ref(memory, size)),
-                        .error = error};
+    oriel_placement_t mine = {.control = oriel_segment_ref(control, sizeof *control),
+                              .base = oriel_address(memory),
+                              .segment = oriel_ref_segment(oriel_segment_ref(memory, size)),
+                              .has_failed = error != MPI_SUCCESS,
+                              .is_alone = roster->is_alone};
     if (gather(roster, &mine, roster->placements, sizeof mine) != OMPI_SUCCESS) {
         return MPI_ERR_WIN;
     }
     for (int rank = 0; rank < window->size; rank++) {
-        if (roster->placements[rank].error != MPI_SUCCESS) {
-            return oriel_roster_agree(roster, error);
+        if (roster->placements[rank].has_failed) {
+            return agree(roster, error);
         }
     }
+    error = settle_links(roster, window);
     oriel_enter();
-    error = place_neighbors(roster, window, in_one_piece);
+    if (error == MPI_SUCCESS) {
+        error = place_neighbors(roster, window, in_one_piece);
+    }
     oriel_leave();
     if (roster->first_with_device != NULL
         && (error = exchange_nic_cards(roster, window, error)) != MPI_SUCCESS) {
@@ -325,11 +366,13 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
         error = finish(window);
     }
     oriel_leave();
-    return oriel_roster_agree(roster, error);
+    return agree(roster, error);
 }
 
 void oriel_roster_destroy(oriel_roster_t *roster)
 {
-    free(roster->ranks);
-    free(roster->placements);
+    if (!is_small(roster)) {
+        free(roster->ranks);
+        free(roster->placements);
+    }
 }

@@ -20,8 +20,8 @@
  * oriel_host_report_set: set a key in such an object. Returns its own copy of the value, for a
  * callback to return, or NULL if memory ran out.
  *
- * oriel_host_subscribe: follow the changes of a key that has been set. The callback may be called
- * at once for a key that it does not know, and must then return NULL. */
+ * oriel_host_subscribe: follow the changes of a key. The callback may be called at once, also for a
+ * key that it does not know, and must then return NULL. */
 #if ORIEL_HOST_IS_5
 
 typedef const char *oriel_info_text_t;
@@ -144,5 +144,22 @@ static inline void oriel_host_subscribe(opal_infosubscriber_t *object, const cha
 }
 
 #endif
+
+/* Subscribing takes most of the time of making a window, so windows borrow one table of
+ * subscribers, which the host only reads. The object's own is kept in `own` until it is returned.
+ */
+static inline void oriel_host_subscribers_lend(const opal_infosubscriber_t *lender,
+                                               opal_infosubscriber_t *object,
+                                               opal_hash_table_t *own)
+{
+    *own = object->s_subscriber_table;
+    object->s_subscriber_table = lender->s_subscriber_table;
+}
+
+static inline void oriel_host_subscribers_return(opal_infosubscriber_t *object,
+                                                 const opal_hash_table_t *own)
+{
+    object->s_subscriber_table = *own;
+}
 
 #endif /* ORIEL_HOST_INFO_H */
