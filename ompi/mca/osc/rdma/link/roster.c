@@ -332,6 +332,31 @@ static int exchange_nic_cards(const oriel_roster_t *roster, oriel_window_t *wind
     return error;
 }
 
+/* Errs towards yes for a large window. */
+static bool any_share_a_node(const oriel_roster_t *roster, const oriel_window_t *window)
+{
+    bool any = !is_small(roster);
+    for (int rank = 1; rank < window->size && !any; rank++) {
+        for (int other = 0; other < rank; other++) {
+            any |= roster->ranks[rank].node == roster->ranks[other].node;
+        }
+    }
+    return any;
+}
+
+/* Only neighbors read a placement. Without any, an error waits for the last collective. */
+static bool exchange_placements(oriel_roster_t *roster, const oriel_window_t *window,
+                                oriel_placement_t mine)
+{
+    if (any_share_a_node(roster, window)) {
+        return gather(roster, &mine, roster->placements, sizeof mine) == OMPI_SUCCESS;
+    }
+    memset(roster->placements, 0, (size_t) window->size * sizeof mine);
+    mine.has_failed = false;
+    roster->placements[window->rank] = mine;
+    return true;
+}
+
 int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_control_t *control,
                          void *memory, bool in_one_piece, int (*finish)(oriel_window_t *window),
                          int error)
@@ -343,7 +368,7 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
                               .segment = oriel_ref_segment(oriel_segment_ref(memory, size)),
                               .has_failed = error != MPI_SUCCESS,
                               .is_alone = roster->is_alone};
-    if (gather(roster, &mine, roster->placements, sizeof mine) != OMPI_SUCCESS) {
+    if (!exchange_placements(roster, window, mine)) {
         return MPI_ERR_WIN;
     }
     for (int rank = 0; rank < window->size; rank++) {
@@ -351,7 +376,8 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
             return agree(roster, error);
         }
     }
-    error = settle_links(roster, window);
+    int settled = settle_links(roster, window);
+    error = error != MPI_SUCCESS ? error : settled;
     oriel_enter();
     if (error == MPI_SUCCESS) {
         error = place_neighbors(roster, window, in_one_piece);
