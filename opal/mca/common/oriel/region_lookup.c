@@ -74,14 +74,18 @@ static inline reading_t descend(oriel_peer_t *owner, oriel_ref_t ref, uint64_t a
         if (node == NULL || ref % _Alignof(oriel_node_t) != 0) {
             return READ_UNMAPPED;
         }
-        if (depth == finger->depth) { __builtin_prefetch(finger->companion); }
-oriel_node_prefetch(node); reading_t reading;
+        if (depth + 1 == finger->depth) {
+            __builtin_prefetch(finger->companion);
+        }
+        oriel_node_prefetch(node);
+        reading_t reading;
         unsigned failures = 0;
         while ((reading = read_node(node, address, view, &ref)) == READ_TORN) {
             wait_for_owner(node, ++failures);
         }
         if (reading != READ_BRANCH) {
-            finger->leaf = node; finger->depth = depth;
+            finger->leaf = node;
+            finger->depth = depth;
             return reading;
         }
     }

@@ -83,8 +83,8 @@ oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_peer
 typedef struct {
     const void *leaf;
     int depth; /* branches on the way there */
-    /* Any address, to be prefetched right beside the next search's leaf. A prefetch holds the processor
-     * up until its page is translated, and only neighbouring ones overlap. */
+    /* Any address, to be prefetched just before the next search's leaf. A prefetch holds the
+     * processor up until its page is translated, and only neighbouring ones overlap. */
     const void *companion;
 } oriel_finger_t;
 

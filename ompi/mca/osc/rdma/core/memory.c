@@ -111,7 +111,7 @@ static void combine(oriel_reach_t *all, const oriel_reach_t *part, bool first)
 }
 
 /* A block may cross any number of adjacent regions. */
-static oriel_reach_t reach_block(oriel_memory_t *memory, uint64_t start, uint64_t length)
+ORIEL_INLINE oriel_reach_t reach_block(oriel_memory_t *memory, uint64_t start, uint64_t length)
 {
     oriel_reach_t all = {0};
     for (uint64_t done = 0; done < length;) {
@@ -121,6 +121,11 @@ static oriel_reach_t reach_block(oriel_memory_t *memory, uint64_t start, uint64_
                                                                         : ORIEL_REACH_NO_MEMORY,
                                    .start = start,
                                    .length = length};
+        }
+        if (ORIEL_LIKELY(
+                done == 0
+                && oriel_range_holds(memory->last.base, memory->last.length, start, length))) {
+            return reach_of(&memory->last);
         }
         oriel_reach_t part = reach_of(&memory->last);
         combine(&all, &part, done == 0);
