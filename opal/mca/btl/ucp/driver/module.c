@@ -8,20 +8,25 @@
 
 static atomic_bool is_polled;
 
+static int post(oriel_ucp_work_t work, oriel_ucp_endpoint_t *endpoint, void *local, uint64_t remote,
+                oriel_ucp_handle_t *local_handle, oriel_ucp_handle_t *remote_handle)
+{
+    work.endpoint = endpoint;
+    work.local = local;
+    work.local_handle = local_handle;
+    work.remote = remote;
+    return oriel_ucp_post(&work, remote_handle);
+}
+
 static int put(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
                uint64_t remote, oriel_ucp_handle_t *local_handle, oriel_ucp_handle_t *remote_handle,
                size_t size, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
     (void) btl, (void) flags, (void) order;
-    oriel_ucp_work_t work = {.kind = ORIEL_UCP_PUT,
-                             .endpoint = endpoint,
-                             .local = local,
-                             .local_handle = local_handle,
-                             .remote = remote,
-                             .size = size,
-                             .callback = {callback, context, data}};
-    return oriel_ucp_post(&work, remote_handle);
+    oriel_ucp_work_t work = {
+        .kind = ORIEL_UCP_PUT, .size = size, .callback = {callback, context, data}};
+    return post(work, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -30,14 +35,9 @@ static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void 
                void *context, void *data)
 {
     (void) btl, (void) flags, (void) order;
-    oriel_ucp_work_t work = {.kind = ORIEL_UCP_GET,
-                             .endpoint = endpoint,
-                             .local = local,
-                             .local_handle = local_handle,
-                             .remote = remote,
-                             .size = size,
-                             .callback = {callback, context, data}};
-    return oriel_ucp_post(&work, remote_handle);
+    oriel_ucp_work_t work = {
+        .kind = ORIEL_UCP_GET, .size = size, .callback = {callback, context, data}};
+    return post(work, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static size_t width_of(int flags)
@@ -80,16 +80,12 @@ static int fetch_and_op(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
     oriel_ucp_work_t work = {.kind = ORIEL_UCP_ATOMIC,
                              .atomic = atomic_for(op),
                              .operand = word_of(operand, flags),
-                             .endpoint = endpoint,
-                             .local = local,
-                             .local_handle = local_handle,
-                             .remote = remote,
                              .size = width_of(flags),
                              .callback = {callback, context, data}};
     if (work.atomic == UCP_ATOMIC_OP_LAST || (flags & MCA_BTL_ATOMIC_FLAG_FLOAT)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    return oriel_ucp_post(&work, remote_handle);
+    return post(work, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -102,16 +98,12 @@ static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
     oriel_ucp_work_t work = {.kind = ORIEL_UCP_ATOMIC,
                              .atomic = UCP_ATOMIC_OP_CSWAP,
                              .operand = word_of(compare, flags),
-                             .endpoint = endpoint,
-                             .local = local,
-                             .local_handle = local_handle,
-                             .remote = remote,
                              .size = width_of(flags),
                              .callback = {callback, context, data}};
     /* UCX takes the new value from where it leaves the old one. */
     oriel_ucp_word_t replacement = word_of(value, flags);
     memcpy(local, &replacement, work.size);
-    return oriel_ucp_post(&work, remote_handle);
+    return post(work, endpoint, local, remote, local_handle, remote_handle);
 }
 
 /* Peers need this worker polled, to connect and wherever UCX emulates RMA. None can reach it
