@@ -6,6 +6,7 @@
 
 #include "ompi/runtime/mpiruntime.h"
 
+#include "ompi/mca/osc/rdma/api/gpu.h"
 #include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
@@ -96,6 +97,9 @@ static int component_register(void)
     register_flag("cma", &oriel_settings.cma, true, OPAL_INFO_LVL_5,
                   "Reach the private memory of a rank on the same node by process_vm_readv and "
                   "process_vm_writev while that rank is not calling MPI");
+    register_flag("gpu", &oriel_settings.gpu, true, OPAL_INFO_LVL_5,
+                  "Once the process has loaded a GPU's driver, ask it about every buffer. Turning "
+                  "this off is a promise that none is GPU memory");
     register_flag("no_locks", &oriel_settings.no_locks, false, OPAL_INFO_LVL_5,
                   "Default of the no_locks info key");
     oriel_variables_register(&public_name);
@@ -120,6 +124,7 @@ static int component_init(bool progress_threads, bool mpi_threads)
     oriel_predefined_init();
     oriel_info_init();
     oriel_host_lenient_hints_init();
+    oriel_gpu_init();
     return OMPI_SUCCESS;
 }
 

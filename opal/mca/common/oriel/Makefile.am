@@ -10,3 +10,9 @@ lib_oriel_liboriel_common_so_LDFLAGS = $(AM_LDFLAGS) -Wl,-z,nodelete -Wl,-soname
 lib_oriel_liboriel_common_so_LDADD = $(HOST_LIBS) -ldl
 
 $(lib_oriel_liboriel_common_so_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
+
+# An empty library, by which gpu/gpu.h notices that another has been loaded.
+component_DATA += lib/oriel/liboriel_marker.so
+
+lib/oriel/liboriel_marker.so: $(flag_inputs)
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(LDFLAGS) -shared -fPIC -o $@ -x c /dev/null

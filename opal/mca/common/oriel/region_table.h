@@ -33,6 +33,14 @@ static inline uint32_t oriel_descriptor_handle(uint32_t descriptor)
     return descriptor / ORIEL_SEGMENTS_MAX;
 }
 
+/* In a descriptor it stands for GPU memory; no segment of a user's memory has this number. */
+enum { ORIEL_SEGMENT_GPU = ORIEL_SEGMENTS_MAX - 1 };
+
+static inline bool oriel_region_is_on_gpu(const oriel_region_t *region)
+{
+    return oriel_descriptor_segment(region->descriptor) == ORIEL_SEGMENT_GPU;
+}
+
 /** What readers start from. It lives in the control arena; all zeros is an empty table.
  *
  *  The epoch is the two counters, whose difference is the number of regions. `detaches` rises, by a

@@ -289,6 +289,28 @@ int oriel_cache_add(oriel_cache_client_t *client, const oriel_cache_request_t *r
     return error;
 }
 
+int oriel_cache_add_allocated(oriel_cache_client_t *client, oriel_span_t pages, uint32_t access,
+                              uint64_t identity, oriel_cache_entry_t **entry)
+{
+    oriel_cache_t *cache = client->cache;
+    oriel_cache_request_t request = {pages, pages, access, ORIEL_REUSE_UNTIL_RELEASED};
+    /* It guards the identities too. */
+    pthread_mutex_lock(&cache->device_lock);
+    oriel_spin_lock(&cache->lock);
+    for (entry_t *other = NULL; (other = next_overlapping(client, pages, other)) != NULL;) {
+        if (other->identity != identity) {
+            invalidate(cache, other);
+        }
+    }
+    unlock_and_tidy(cache);
+    int error = oriel_cache_add(client, &request, entry);
+    if (error == 0) {
+        (*entry)->identity = identity;
+    }
+    pthread_mutex_unlock(&cache->device_lock);
+    return error;
+}
+
 void oriel_cache_release(oriel_cache_entry_t *entry)
 {
     oriel_cache_t *cache = entry->client->cache;

@@ -39,6 +39,7 @@ typedef struct {
     size_t uses;
     oriel_list_item_t in_list; /* idle or dead */
     oriel_cache_client_t *client;
+    uint64_t identity;                    /* see oriel_cache_add_allocated */
     _Alignas(16) unsigned char payload[]; /* the client's; zeros when `pin` gets it */
 } oriel_cache_entry_t;
 
@@ -103,6 +104,12 @@ oriel_cache_entry_t *oriel_cache_find(oriel_cache_client_t *client, oriel_span_t
  *  once it has refused the exact request with nothing left to evict. */
 int oriel_cache_add(oriel_cache_client_t *client, const oriel_cache_request_t *request,
                     oriel_cache_entry_t **entry);
+
+/** Find or add, for a client of memory whose release nobody reports, but whose allocations have
+ *  identities that are never reused. Entries of other allocations at these pages are invalidated.
+ */
+int oriel_cache_add_allocated(oriel_cache_client_t *client, oriel_span_t pages, uint32_t access,
+                              uint64_t identity, oriel_cache_entry_t **entry);
 
 /** Give one use back. */
 void oriel_cache_release(oriel_cache_entry_t *entry);

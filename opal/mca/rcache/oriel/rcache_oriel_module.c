@@ -5,6 +5,7 @@
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 
+#include "opal/mca/common/oriel/host/accelerator.h"
 #include "opal/mca/common/oriel/host/rcache.h"
 
 #include <inttypes.h>
@@ -20,7 +21,8 @@ enum {
      * served by a registration without. */
     FLAGS_SHIFT = 16,
     ACCESS_MASK = (1 << FLAGS_SHIFT) - 1,
-    /* No monitor sees device memory go, and a persistent registration ends when its owner says. */
+    /* Memory that a BTL calls a device's may be unknown to the GPU interface, and a persistent
+       registration ends when its owner says. */
     UNSHARED =
         MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST | ORIEL_RCACHE_DEVICE_MEMORY,
 };
@@ -150,6 +152,7 @@ mca_rcache_base_module_t *oriel_rcache_module_create(const mca_rcache_base_resou
     if (module == NULL) {
         return NULL;
     }
+    oriel_gpu_start(oriel_host_accelerator());
     size_t least = sizeof(mca_rcache_base_registration_t);
     *module = (module_t){
         .super = {.rcache_component = &mca_rcache_oriel_component,

@@ -1,4 +1,5 @@
 #include "opal/mca/rcache/oriel/registry.h"
+#include "opal/mca/common/oriel/gpu/gpu.h"
 #include "opal/mca/common/oriel/segment.h"
 #include "opal/mca/common/oriel/system_limits.h"
 
@@ -157,6 +158,21 @@ __attribute__((noinline)) static int add(oriel_cache_client_t *client, oriel_spa
     return oriel_cache_add(client, &request, entry);
 }
 
+static oriel_cache_client_t *host_client(oriel_cache_client_t *for_gpu)
+{
+    return &ORIEL_LIST_OWNER(for_gpu, oriel_registrant_t, for_gpu)->client;
+}
+
+static int pin_gpu(oriel_cache_client_t *client, oriel_span_t pages, uint32_t access, void *payload)
+{
+    return host_client(client)->pin(host_client(client), pages, access, payload);
+}
+
+static void unpin_gpu(oriel_cache_client_t *client, void *payload)
+{
+    host_client(client)->unpin(host_client(client), payload);
+}
+
 bool oriel_registry_join(oriel_registrant_t *registrant, const char *name,
                          const oriel_registry_settings_t *settings)
 {
@@ -164,6 +180,11 @@ bool oriel_registry_join(oriel_registrant_t *registrant, const char *name,
     registrant->client.cache = cache_named(name, settings->idle_limit);
     bool joins = registrant->client.cache != NULL && (monitor != NULL || start_watching(settings));
     if (joins) {
+        registrant->for_gpu =
+            (oriel_cache_client_t){.cache = registrant->client.cache,
+                                   .payload_size = registrant->client.payload_size,
+                                   .pin = pin_gpu,
+                                   .unpin = unpin_gpu};
         oriel_spin_lock(&registrants_lock);
         oriel_list_prepend(&registrants, &registrant->in_registry);
         oriel_spin_unlock(&registrants_lock);
@@ -178,6 +199,7 @@ void oriel_registry_leave(oriel_registrant_t *registrant)
         return;
     }
     oriel_cache_leave(&registrant->client);
+    oriel_cache_leave(&registrant->for_gpu);
     pthread_mutex_lock(&membership_lock);
     oriel_spin_lock(&registrants_lock);
     oriel_list_remove(&registrants, &registrant->in_registry);
@@ -197,6 +219,15 @@ int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, 
     oriel_span_t pages;
     if (!begin_request(address, size, &pages)) {
         return ORIEL_REGISTRY_BAD_REQUEST;
+    }
+    oriel_gpu_allocation_t allocation;
+    if (oriel_gpu_find((uintptr_t) address, &allocation)) {
+        /* Only an allocation that holds all of the bytes can vouch for them. */
+        bypass |=
+            allocation.managed || size > allocation.base + allocation.length - (uintptr_t) address;
+        return bypass ? add(&registrant->for_gpu, pages, access, true, entry)
+                      : oriel_cache_add_allocated(&registrant->for_gpu, pages, access,
+                                                  allocation.identity, entry);
     }
     if (!bypass && (*entry = oriel_cache_find(&registrant->client, pages, access)) != NULL) {
         return 0;

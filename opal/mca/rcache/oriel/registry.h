@@ -22,6 +22,7 @@ typedef struct {
 
 typedef struct {
     oriel_cache_client_t client;
+    oriel_cache_client_t for_gpu; /* the same device, with a tree that no monitor looks at */
     oriel_list_item_t in_registry;
 } oriel_registrant_t;
 

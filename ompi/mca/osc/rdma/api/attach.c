@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/gpu.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "opal/mca/common/oriel/heap.h"
 
@@ -40,12 +41,19 @@ static int attach(oriel_module_t *module, void *base, size_t size)
         return oriel_fail(win, MPI_ERR_RMA_ATTACH,
                           "%zu bytes at %p run past the end of the address space.", size, base);
     }
+    int error = size != 0 ? oriel_gpu_describe(&module->window, &region) : MPI_SUCCESS;
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
     bool unregistered = false;
     oriel_table_status_t status = ORIEL_TABLE_NO_MEMORY;
     if (size != 0) {
         status = oriel_window_attach(&module->window, region, &clash, &unregistered);
     } else if (table_of_empty_regions(module) != NULL) {
         status = oriel_table_insert(module->empty_table, &region, &clash);
+    }
+    if (unregistered && oriel_region_is_on_gpu(&region)) {
+        return oriel_gpu_refuse(&module->window, &region);
     }
     if (unregistered) {
         return oriel_fail(

@@ -7,6 +7,7 @@
 #include "ompi/communicator/communicator.h"
 
 #include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/gpu.h"
 #include "ompi/mca/osc/rdma/api/info.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
@@ -122,6 +123,9 @@ static int allocate(plan_t *plan)
             && (module->window.table = oriel_table_create(&module->control->table)) == NULL)) {
         return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
                           "There is no memory for a new window: %s.", strerror(errno));
+    }
+    if (plan->roster.win->w_flavor == MPI_WIN_FLAVOR_CREATE) {
+        return oriel_gpu_take_memory(module, plan->memory, bytes_to_allocate(plan));
     }
     bool allocates = plan->roster.win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE
                      || plan->roster.win->w_flavor == MPI_WIN_FLAVOR_SHARED;

@@ -38,7 +38,8 @@ static int transfer_element(oriel_target_t *target, const oriel_transfer_t *elem
 static int check_whole(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
     oriel_nic_peer_t *peer = oriel_nic_peer(target->window, target->rank);
-    return peer != NULL ? oriel_nic_peer_check(peer, &transfer->target)
+    oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
+    return peer != NULL ? oriel_nic_peer_check(peer, &transfer->target, &fitness)
                         : oriel_fail(target->window->win, MPI_ERR_NO_MEM,
                                      "There is no memory to reach rank %d.", target->rank);
 }
@@ -48,16 +49,12 @@ int oriel_elementwise_transfer(oriel_target_t *target, const oriel_transfer_t *t
     oriel_action_t action = transfer->action;
     bool fetches = action.traits & ORIEL_FETCHES;
     uint64_t size = oriel_element_size(action);
-    uint64_t bytes = fetches ? transfer->target.bytes : transfer->bytes;
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     int error = check_whole(target, transfer);
-    for (uint64_t done = 0; done < bytes && error == MPI_SUCCESS; done += size) {
+    for (uint64_t done = 0; done < transfer->bytes && error == MPI_SUCCESS; done += size) {
         uint64_t operand = 0;
         uint64_t result = 0;
-        if (done >= transfer->bytes) {
-            action.operation = ORIEL_NO_OP; /* past a short operand, elements are only read */
-        }
         if (action.operation != ORIEL_NO_OP) {
             oriel_cursor_pack(&walk.operand, &operand, size);
         }

@@ -9,6 +9,7 @@
 #include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/link/node/gpu.h"
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/mpi/startup.h"
 
@@ -62,6 +63,7 @@ int oriel_free(ompi_win_t *win)
         error = oriel_fail_epoch(module, "MPI_Win_free");
         keep_window_whole(win);
     } else {
+        oriel_node_gpu_quiesce(&module->window);
         oriel_nic_quiesce(&module->window);
         oriel_barrier(module);
     }

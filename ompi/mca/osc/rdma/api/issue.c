@@ -6,6 +6,7 @@
 #include "ompi/mca/osc/rdma/api/elementwise.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
+#include "ompi/mca/osc/rdma/link/gpu_origin.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 
 typedef struct {
@@ -126,7 +127,7 @@ static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_
     return error;
 }
 
-static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
+static int route_from_host(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
     if (target->window->native_atomics && oriel_nic_is_native(transfer)) {
         return oriel_nic_atomic(target->window, target->rank, transfer);
@@ -135,6 +136,17 @@ static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
         && oriel_elementwise_applies(transfer)) {
         return oriel_elementwise_transfer(target, transfer);
     }
+    return target->link->transfer(target, transfer);
+}
+
+static int route(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
+    return oriel_gpu_is_present() ? oriel_gpu_transfer(target, transfer, route_from_host)
+                                  : route_from_host(target, transfer);
+}
+
+static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
     int error = MPI_SUCCESS;
     if ((transfer->action.traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes) {
         /* A short operand: read all elements, then read and update the first ones again. */
@@ -142,10 +154,9 @@ static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
         read.action.operation = ORIEL_NO_OP;
         read.bytes = read.target.bytes;
         read.operand = (oriel_buffer_t){0};
-        error = target->link->transfer(target, &read);
+        error = route(target, &read);
     }
-    return error == MPI_SUCCESS && transfer->bytes != 0 ? target->link->transfer(target, transfer)
-                                                        : error;
+    return error == MPI_SUCCESS && transfer->bytes != 0 ? route(target, transfer) : error;
 }
 
 static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *transfer,

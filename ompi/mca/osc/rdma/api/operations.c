@@ -1,6 +1,7 @@
 /* The operations' entry points. A plain call takes the shortcut; any other, or any doubt, goes to
  * oriel_issue. */
 #include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/api/gpu.h"
 #include "ompi/mca/osc/rdma/api/shortcut.h"
 #include "ompi/mca/osc/rdma/core/predefined.h"
 
@@ -187,6 +188,24 @@ int oriel_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int 
     return operate(win, fetch_call(data, fetched, op, call_on(rank, disp, 1, type)), NULL);
 }
 
+ORIEL_INLINE int swap(const unsigned char *values, void *result, MPI_Datatype type, int rank,
+                      ptrdiff_t disp, ompi_win_t *win)
+{
+    oriel_call_t call = fetch_call((oriel_data_t){values, 1, type}, (oriel_data_t){result, 1, type},
+                                   NULL, call_on(rank, disp, 1, type));
+    call.operation = ORIEL_COMPARE_SWAP;
+    return operate(win, call, NULL);
+}
+
+static ORIEL_NOINLINE int swap_with_gpu(const void *origin, const void *compare, void *result,
+                                        MPI_Datatype type, int rank, ptrdiff_t disp,
+                                        ompi_win_t *win)
+{
+    unsigned char values[2 * sizeof(uint64_t)];
+    int error = oriel_gpu_read_pair(win, values, origin, compare, type->super.size);
+    return error == MPI_SUCCESS ? swap(values, result, type, rank, disp, win) : error;
+}
+
 int oriel_compare_and_swap(const void *origin, const void *compare, void *result, MPI_Datatype type,
                            int rank, ptrdiff_t disp, ompi_win_t *win)
 {
@@ -196,10 +215,10 @@ int oriel_compare_and_swap(const void *origin, const void *compare, void *result
         return refuse_type(win, "MPI_Compare_and_swap",
                            "predefined integer, logical and byte datatypes");
     }
+    if (ORIEL_UNLIKELY(oriel_gpu_may_be_in_use())) {
+        return swap_with_gpu(origin, compare, result, type, rank, disp, win);
+    }
     oriel_copy(values, origin, size);
     oriel_copy(values + size, compare, size);
-    oriel_call_t call = fetch_call((oriel_data_t){values, 1, type}, (oriel_data_t){result, 1, type},
-                                   NULL, call_on(rank, disp, 1, type));
-    call.operation = ORIEL_COMPARE_SWAP;
-    return operate(win, call, NULL);
+    return swap(values, result, type, rank, disp, win);
 }

@@ -10,8 +10,6 @@
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/issue.h"
 
-
-
 typedef struct {
     oriel_action_t action;
     uint64_t bytes; /* 0 if the call is not plain */
@@ -46,8 +44,8 @@ ORIEL_INLINE int oriel_shortcut_mapped(oriel_target_t *target, oriel_plain_t pla
         oriel_leave();
         return MPI_SUCCESS;
     }
-    return oriel_shortcut_apply(target, oriel_action_pack(plain.action), address, plain.bytes, plain.operand,
-                                plain.result);
+    return oriel_shortcut_apply(target, oriel_action_pack(plain.action), address, plain.bytes,
+                                plain.operand, plain.result);
 }
 
 ORIEL_INLINE bool oriel_shortcut_joins_batch(const oriel_target_t *target, oriel_plain_t plain,
@@ -58,9 +56,10 @@ ORIEL_INLINE bool oriel_shortcut_joins_batch(const oriel_target_t *target, oriel
            && oriel_memory_hits(&target->memory, address, plain.bytes);
 }
 
-/** Whether it took the call, and then set `error`. With `request`, only what completes here is taken. */
+/** Whether it took the call, and then set `error`. With `request`, only what completes here is
+ * taken. */
 ORIEL_INLINE bool oriel_shortcut(ompi_win_t *win, oriel_plain_t plain, int rank, ptrdiff_t disp,
-                                MPI_Request *request, int *error)
+                                 MPI_Request *request, int *error)
 {
     oriel_module_t *module = oriel_module_of(win);
     oriel_tally_t *tally = &module->window.tally;
@@ -74,7 +73,8 @@ ORIEL_INLINE bool oriel_shortcut(ompi_win_t *win, oriel_plain_t plain, int rank,
         oriel_progress_idle();
     }
     oriel_target_t *target = oriel_admitted(module, rank);
-    if (ORIEL_UNLIKELY(target == NULL || !oriel_target_address(target, disp, &address))) {
+    if (ORIEL_UNLIKELY(target == NULL || oriel_gpu_is_possible()
+                       || !oriel_target_address(target, disp, &address))) {
         oriel_leave();
         return false;
     }
@@ -85,7 +85,7 @@ ORIEL_INLINE bool oriel_shortcut(ompi_win_t *win, oriel_plain_t plain, int rank,
             *request = &ompi_request_empty;
         }
         *error = oriel_shortcut_mapped(target, plain, address);
- return true;
+        return true;
     }
     if (request != NULL) {
         oriel_leave();
@@ -96,7 +96,13 @@ ORIEL_INLINE bool oriel_shortcut(ompi_win_t *win, oriel_plain_t plain, int rank,
         oriel_tally_operation(tally, ORIEL_ROUTE_MAILBOX, plain.bytes);
         memcpy(oriel_batch_append(target->open_batch, record, sizeof(uint64_t)), plain.operand,
                sizeof(uint64_t));
-        oriel_leave(); *error = MPI_SUCCESS; return true; } *error = oriel_shortcut_pass_on(target, oriel_action_pack(plain.action), address, plain.bytes, plain.operand,
-                                  plain.result); return true; }
+        oriel_leave();
+        *error = MPI_SUCCESS;
+        return true;
+    }
+    *error = oriel_shortcut_pass_on(target, oriel_action_pack(plain.action), address, plain.bytes,
+                                    plain.operand, plain.result);
+    return true;
+}
 
 #endif /* ORIEL_SHORTCUT_H */

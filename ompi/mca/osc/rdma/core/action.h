@@ -13,6 +13,7 @@ enum {
     ORIEL_UNATTACHED =
         4, /* no table vouches for the addresses: the owner must see that they exist */
     ORIEL_REQUESTED = 8, /* it fetches, and has a request that can carry its error */
+    ORIEL_ON_GPU = 16,   /* its bytes may be a GPU's, so only their owner can apply it */
 };
 
 typedef struct {

@@ -22,6 +22,7 @@ typedef struct {
 typedef struct {
     oriel_table_head_t table;
     _Alignas(ORIEL_CACHE_LINE) oriel_window_lock_t lock;
+    _Atomic oriel_ref_t gpu_exports; /* a table head, or 0: see core/gpu/exports.h */
     oriel_stripe_t stripes[ORIEL_STRIPES];
     _Alignas(ORIEL_CACHE_LINE) oriel_signals_t signals[]; /* by the source's place on the node */
 } oriel_control_t;

@@ -15,7 +15,9 @@ static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region
                          .length = region->length,
                          .handle = oriel_descriptor_handle(region->descriptor)};
     uint32_t segment = oriel_descriptor_segment(region->descriptor);
-    if (memory->own) {
+    if (oriel_region_is_on_gpu(region)) {
+        view.on_gpu = true;
+    } else if (memory->own) {
         view.mapped_length = region->length;
     } else if (segment != 0 && !memory->unmappable) {
         const oriel_mapping_t *mapping = oriel_peer_mapping(memory->owner, segment);
@@ -93,6 +95,7 @@ static oriel_reach_t reach_of(const oriel_view_t *view)
 {
     return (oriel_reach_t){.kind =
                                view->mapped_length != 0 ? ORIEL_REACH_MAPPED : ORIEL_REACH_PRIVATE,
+                           .on_gpu = view->on_gpu,
                            .shift = view->shift};
 }
 
@@ -108,6 +111,7 @@ static void combine(oriel_reach_t *all, const oriel_reach_t *part, bool first)
     } else if (all->kind != part->kind || all->shift != part->shift) {
         all->kind = ORIEL_REACH_MIXED;
     }
+    all->on_gpu |= part->on_gpu;
 }
 
 /* A block may cross any number of adjacent regions. */

@@ -15,6 +15,7 @@ typedef struct {
     uint64_t shift;         /* from the owner's addresses to those of that mapping */
     uint64_t length;
     uint32_t handle; /* the number in its descriptor */
+    bool on_gpu;     /* and then not mapped, even for its owner */
 } oriel_view_t;
 
 enum { ORIEL_OLDER_VIEWS = 4 };
@@ -52,6 +53,7 @@ typedef enum {
 
 typedef struct {
     oriel_reach_kind_t kind;
+    bool on_gpu;            /* some of it; never if it is mapped or refused */
     uint64_t shift;         /* if mapped */
     uint64_t start, length; /* if outside: the range at fault */
 } oriel_reach_t;
@@ -82,11 +84,11 @@ ORIEL_INLINE bool oriel_memory_hits_mapped(const oriel_memory_t *memory, uint64_
            && ORIEL_LIKELY(oriel_memory_is_current(memory));
 }
 
-/** Likewise, mapped or not. */
+/** Likewise for host memory, mapped or not. */
 ORIEL_INLINE bool oriel_memory_hits(const oriel_memory_t *memory, uint64_t address, uint64_t bytes)
 {
     return oriel_range_holds(memory->last.base, memory->last.length, address, bytes)
-           && oriel_memory_is_current(memory);
+           && !memory->last.on_gpu && oriel_memory_is_current(memory);
 }
 
 /** Check every byte of a non-empty buffer, whose addresses are the owner's and may be any. */

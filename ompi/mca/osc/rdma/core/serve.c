@@ -4,6 +4,7 @@
 
 #include "ompi/mca/osc/rdma/core/apply.h"
 #include "ompi/mca/osc/rdma/core/cursor.h"
+#include "ompi/mca/osc/rdma/core/gpu/apply.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
 
@@ -17,6 +18,7 @@ struct oriel_session {
     oriel_buffer_t buffer;
     uint64_t left;     /* 0 if no buffer is open */
     bool refused;      /* the open one: its data is counted and dropped */
+    bool on_gpu;       /* some of it */
     uint64_t detaches; /* as of its last check */
     oriel_cursor_t cursor;
     slot_t slots[ORIEL_LAYOUT_SLOTS];
@@ -28,6 +30,7 @@ typedef struct {
     oriel_applier_t applier;
     uint32_t record;
     bool has_refused;
+    bool on_gpu; /* some of what was admitted last */
 } job_t;
 
 void oriel_session_destroy(oriel_session_t *session)
@@ -72,10 +75,11 @@ static ORIEL_NOINLINE bool admit_slowly(job_t *job, const oriel_item_t *item,
 {
     oriel_memory_t *memory = job->site->memory;
     oriel_reach_t reach = oriel_memory_reach(memory, buffer);
+    job->on_gpu = reach.on_gpu;
     if (reach.kind == ORIEL_REACH_MAPPED && oriel_settings.check_memory
         && !oriel_buffer_is_usable(buffer, item->action)) {
         (void) oriel_buffer_span(buffer, &reach.start, &reach.length);
-    } else if (reach.kind == ORIEL_REACH_MAPPED
+    } else if (reach.kind == ORIEL_REACH_MAPPED || reach.on_gpu
                || (memory->dynamic && oriel_settings.allow_unattached
                    && oriel_buffer_is_usable(buffer, item->action))) {
         return true;
@@ -98,13 +102,20 @@ static oriel_verdict_t serve_block(job_t *job, oriel_item_t *item)
     }
     item->run.address += job->site->base;
     oriel_buffer_t buffer = oriel_buffer_of(item->run.address, item->run.length);
-    if ((!oriel_settings.check_memory
-         && oriel_memory_hits(job->site->memory, buffer.address, buffer.bytes))
-        || admit_slowly(job, item, &buffer)) {
-        oriel_apply(&job->applier, item->action, &item->run, 0, item->operand, item->result);
-    } else {
-        refuse_record(job, item);
+    if (oriel_settings.check_memory
+        || !oriel_memory_hits(job->site->memory, buffer.address, buffer.bytes)) {
+        if (!admit_slowly(job, item, &buffer)) {
+            refuse_record(job, item);
+            return ORIEL_VERDICT_DONE;
+        }
+        if (job->on_gpu) {
+            return oriel_gpu_apply(&job->applier, item->action, &item->run, item->operand,
+                                   item->result)
+                       ? ORIEL_VERDICT_DONE
+                       : ORIEL_VERDICT_GPU_FAILED;
+        }
     }
+    oriel_apply(&job->applier, item->action, &item->run, 0, item->operand, item->result);
     return ORIEL_VERDICT_DONE;
 }
 
@@ -113,6 +124,7 @@ static void check_open_buffer(job_t *job, oriel_session_t *session, const oriel_
     session->detaches =
         atomic_load_explicit(&job->site->memory->table->detaches, memory_order_relaxed);
     session->refused = !admit_slowly(job, item, &session->buffer);
+    session->on_gpu = job->on_gpu;
 }
 
 static bool check_stands(const oriel_site_t *site, const oriel_session_t *session)
@@ -156,6 +168,19 @@ static bool continues(const oriel_session_t *session, const oriel_item_t *item)
            && memcmp(&item->action, &session->action, sizeof item->action) == 0;
 }
 
+static ORIEL_NOINLINE oriel_verdict_t serve_data_on_gpu(job_t *job, oriel_session_t *session,
+                                                        const oriel_item_t *item)
+{
+    oriel_applier_rest(&job->applier);
+    oriel_gpu_job_begin(job->site->control, 0);
+    uint64_t added = oriel_gpu_job_add_next(item->action, &session->cursor, item->run.length,
+                                            item->operand, item->result);
+    if (oriel_gpu_job_end() != NULL) {
+        return ORIEL_VERDICT_GPU_FAILED;
+    }
+    return added == item->run.length ? ORIEL_VERDICT_DONE : ORIEL_VERDICT_MALFORMED;
+}
+
 static oriel_verdict_t serve_data(job_t *job, oriel_session_t *session, const oriel_item_t *item)
 {
     oriel_action_t action = item->action;
@@ -169,6 +194,9 @@ static oriel_verdict_t serve_data(job_t *job, oriel_session_t *session, const or
     if (session->refused) {
         refuse_record(job, item);
         return ORIEL_VERDICT_DONE;
+    }
+    if (session->on_gpu) {
+        return serve_data_on_gpu(job, session, item);
     }
     for (uint64_t done = 0; done < item->run.length;) {
         oriel_run_t run =
@@ -279,7 +307,7 @@ const void *oriel_serve_peek(const oriel_site_t *site, const unsigned char *reco
     bool is_get = (record.action.traits & (ORIEL_ATOMIC | ORIEL_FETCHES)) == ORIEL_FETCHES;
     return record.form == ORIEL_FORM_DATA && record.length == bytes && is_get
                    && continues(session, &item) && session->buffer.layout == NULL
-                   && !session->refused && check_stands(site, session)
+                   && !session->refused && !session->on_gpu && check_stands(site, session)
                ? oriel_pointer(session->buffer.address + session->buffer.bytes - session->left)
                : NULL;
 }

@@ -28,9 +28,10 @@ typedef struct {
 
 typedef enum {
     ORIEL_VERDICT_DONE,
-    ORIEL_VERDICT_REFUSED,   /* some records were out of range; the others are done */
-    ORIEL_VERDICT_MALFORMED, /* the rest of the batch was dropped */
-    ORIEL_VERDICT_NO_MEMORY, /* likewise */
+    ORIEL_VERDICT_REFUSED,    /* some records were out of range; the others are done */
+    ORIEL_VERDICT_MALFORMED,  /* the rest of the batch was dropped */
+    ORIEL_VERDICT_NO_MEMORY,  /* likewise */
+    ORIEL_VERDICT_GPU_FAILED, /* likewise */
 } oriel_verdict_t;
 
 /** The first range that a batch had refused. */

@@ -16,6 +16,7 @@ typedef struct {
     bool check_memory;
     bool cma;
     bool no_locks;
+    bool gpu;
 } oriel_settings_t;
 
 /* Guarded by the process lock. */
@@ -25,6 +26,7 @@ typedef struct {
     unsigned long datatypes_sent;
     unsigned long nic_operations;
     unsigned long bounced_bytes;
+    unsigned long gpu_copies, gpu_mappings, gpu_staged_bytes;
     unsigned long put_retries, get_retries; /* offers that a BTL had no room for */
     oriel_level_t regions;
 } oriel_counters_t;

@@ -365,7 +365,9 @@ int oriel_roster_publish(oriel_roster_t *roster, oriel_window_t *window, oriel_c
     uint64_t size = in_one_piece ? 1 : roster->ranks[window->rank].size;
     oriel_placement_t mine = {.control = oriel_segment_ref(control, sizeof *control),
                               .base = oriel_address(memory),
-                              .segment = oriel_ref_segment(oriel_segment_ref(memory, size)),
+                              .segment = window->is_on_gpu
+                                             ? ORIEL_SEGMENT_GPU
+                                             : oriel_ref_segment(oriel_segment_ref(memory, size)),
                               .has_failed = error != MPI_SUCCESS,
                               .is_alone = roster->is_alone};
     if (!exchange_placements(roster, window, mine)) {

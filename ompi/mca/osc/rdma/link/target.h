@@ -12,6 +12,7 @@
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/request.h"
 #include "ompi/mca/osc/rdma/core/transfer.h"
+#include "opal/mca/common/oriel/gpu/gpu.h"
 
 typedef struct oriel_target oriel_target_t;
 
@@ -20,6 +21,10 @@ typedef enum { ORIEL_LOCALLY, ORIEL_AT_TARGET } oriel_completion_t;
 typedef struct {
     /** Put, get or accumulate. May wait. Returns an MPI error class, having reported it. */
     int (*transfer)(oriel_target_t *target, const oriel_transfer_t *transfer);
+    /** A put or get whose own buffer is, in some part, in that allocation. False if the link needs
+     *  host memory for it; else `error` is as above. NULL if it always does. */
+    bool (*move_gpu)(oriel_target_t *target, const oriel_transfer_t *transfer,
+                     const oriel_gpu_allocation_t *near, int *error);
     /** Take the window lock before any later operation. May wait. */
     void (*lock)(oriel_target_t *target, bool exclusive);
     /** Release it after all earlier operations; certainly by the end of the next drain. May wait.
@@ -75,6 +80,7 @@ struct oriel_target {
     struct oriel_window *window;
     uint32_t sent[ORIEL_SIGNALS];
     const oriel_signals_t *heard;
+    oriel_target_t *detour; /* the same rank by messages, for GPU memory that RDMA cannot reach */
 };
 
 ORIEL_INLINE uint64_t oriel_target_goal(const oriel_target_t *target, oriel_completion_t completion)

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/gpu/exports.h"
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/exposure.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
@@ -47,15 +48,23 @@ oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t 
 {
     uint32_t segment =
         oriel_ref_segment(oriel_segment_ref(oriel_pointer(region.base), region.length));
-    region.descriptor = oriel_descriptor_make(segment, 0);
+    bool on_gpu = oriel_region_is_on_gpu(&region);
+    region.descriptor = on_gpu ? region.descriptor : oriel_descriptor_make(segment, 0);
     *unregistered = false;
-    return window->exposure != NULL
-               ? oriel_exposure_attach(window->exposure, region, clash, unregistered)
-               : oriel_table_insert(window->table, &region, clash);
+    oriel_table_status_t status =
+        window->exposure != NULL
+            ? oriel_exposure_attach(window->exposure, region, clash, unregistered)
+            : oriel_table_insert(window->table, &region, clash);
+    if (on_gpu && status == ORIEL_TABLE_OK && window->neighbor_count > 1) {
+        oriel_gpu_exports_add(&window->gpu_exports, window->self->control, window->self->peer,
+                              region);
+    }
+    return status;
 }
 
 oriel_table_status_t oriel_window_detach(oriel_window_t *window, uint64_t base)
 {
+    oriel_gpu_exports_remove(window->gpu_exports, base);
     return window->exposure != NULL ? oriel_exposure_detach(window->exposure, base)
                                     : oriel_table_remove(window->table, base);
 }
@@ -63,6 +72,9 @@ oriel_table_status_t oriel_window_detach(oriel_window_t *window, uint64_t base)
 static void close_page(const oriel_window_t *window, oriel_target_t **page)
 {
     for (size_t i = 0; i < page_length(window); i++) {
+        if (page[i] != NULL && page[i]->detour != NULL) {
+            page[i]->detour->link->close(page[i]->detour);
+        }
         if (page[i] != NULL) {
             page[i]->link->close(page[i]);
         }
@@ -80,6 +92,7 @@ void oriel_window_close(oriel_window_t *window)
         }
     }
     oriel_nic_close(window);
+    oriel_gpu_exports_destroy(window->gpu_exports);
     oriel_table_destroy(window->table);
     free(window->pages);
     oriel_guests_dismiss(window);
@@ -122,14 +135,8 @@ static int first_contact(oriel_window_t *window, int rank, oriel_target_t **targ
     return error;
 }
 
-int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target)
+static int report_contact(const oriel_window_t *window, int rank, int error)
 {
-    if (rank < 0 || rank >= window->size) {
-        return oriel_fail(window->win, MPI_ERR_RANK, "The window has no rank %d; its size is %d.",
-                          rank, window->size);
-    }
-    *target = oriel_window_known(window, rank);
-    int error = *target != NULL ? MPI_SUCCESS : first_contact(window, rank, target);
     if (error == MPI_ERR_NO_MEM) {
         return oriel_fail(window->win, error, "There is no memory to reach rank %d.", rank);
     }
@@ -139,6 +146,25 @@ int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **targe
                                            : ". Include one that does, such as tcp, in --mca btl.");
     }
     return MPI_SUCCESS;
+}
+
+int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target)
+{
+    if (rank < 0 || rank >= window->size) {
+        return oriel_fail(window->win, MPI_ERR_RANK, "The window has no rank %d; its size is %d.",
+                          rank, window->size);
+    }
+    *target = oriel_window_known(window, rank);
+    int error = *target != NULL ? MPI_SUCCESS : first_contact(window, rank, target);
+    return report_contact(window, rank, error);
+}
+
+int oriel_window_open_detour(oriel_target_t *target)
+{
+    return target->detour != NULL
+               ? MPI_SUCCESS
+               : report_contact(target->window, target->rank,
+                                oriel_message_open(target->window, target->rank, &target->detour));
 }
 
 static void push_all(oriel_window_t *window, oriel_completion_t completion)

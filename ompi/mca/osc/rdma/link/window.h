@@ -14,8 +14,8 @@ typedef struct {
     oriel_peer_t *peer;
     oriel_control_t *control;
     oriel_ref_t control_ref;
-    oriel_region_t memory; /* unless the window is dynamic */
-    oriel_peer_t *holder;  /* whose addresses and segment `memory` has: one rank may hold all */
+    oriel_region_t memory;     /* unless the window is dynamic */
+    oriel_peer_t *holder;      /* whose addresses and segment `memory` has: one rank may hold all */
     struct oriel_guest *guest; /* NULL if it belongs to this job */
 } oriel_neighbor_t;
 
@@ -34,6 +34,8 @@ typedef struct oriel_window {
     bool native_atomics; /* single elements go by oriel_nic_atomic, whichever link has the target */
     bool nic_only;
     bool being_made; /* messages wait, so that the program can fill its memory first */
+    bool is_on_gpu;  /* this rank's part of a window that is not dynamic */
+    struct oriel_gpu_exports *gpu_exports;
     struct oriel_exposure *exposure; /* NULL unless RDMA reaches this rank */
     unsigned char *nic_cards;        /* by rank; NULL if the window has no use for RDMA */
     oriel_table_t *table;            /* of a dynamic window */
@@ -63,7 +65,8 @@ int oriel_window_listen(oriel_window_t *window);
 
 int oriel_window_disp_unit(const oriel_window_t *window, int rank);
 
-/** Add a region, with its descriptor, to the table; or undo that. `unregistered` tells whether
+/** Add a region to the table, giving it a descriptor unless it is marked as a GPU's; or undo that.
+ *  `unregistered` tells whether
  *  ORIEL_TABLE_NO_MEMORY was for want of a registration. Failure changes nothing. */
 oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t region,
                                          oriel_region_t *clash, bool *unregistered);
@@ -74,6 +77,9 @@ void oriel_window_close(oriel_window_t *window);
 
 /** The target for `rank`, made on first use. Returns an MPI error class, having reported it. */
 int oriel_window_target(oriel_window_t *window, int rank, oriel_target_t **target);
+
+/** Give a target of the nic link its detour, unless it has one. Returns as above. */
+int oriel_window_open_detour(oriel_target_t *target);
 
 /** NULL if the node link does not reach `rank`. */
 oriel_neighbor_t *oriel_window_neighbor(const oriel_window_t *window, int rank);

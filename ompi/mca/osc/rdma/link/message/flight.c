@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/gpu/copy.h"
 #include "ompi/mca/osc/rdma/link/message/sent_layouts.h"
 
 enum {
@@ -218,17 +219,27 @@ static void take_refusal(oriel_remote_t *remote, const oriel_batch_t *batch,
                              MPI_ERR_RMA_RANGE);
 }
 
+static int report_failure(const oriel_target_t *target, oriel_verdict_t verdict)
+{
+    struct ompi_win_t *win = target->window->win;
+    switch (verdict) {
+    case ORIEL_VERDICT_NO_MEMORY:
+        return oriel_fail(win, MPI_ERR_NO_MEM, "Rank %d has no memory to serve an operation.",
+                          target->rank);
+    case ORIEL_VERDICT_GPU_FAILED:
+        return oriel_gpu_fail_at(win, target->rank);
+    default:
+        return oriel_fail(win, MPI_ERR_INTERN,
+                          "A message to or from rank %d was damaged, and operations were lost.",
+                          target->rank);
+    }
+}
+
 static void take_failure(oriel_remote_t *remote, const oriel_batch_t *batch,
                          oriel_verdict_t verdict)
 {
     oriel_window_t *window = remote->super.window;
-    int error =
-        verdict == ORIEL_VERDICT_NO_MEMORY
-            ? oriel_fail(window->win, MPI_ERR_NO_MEM,
-                         "Rank %d has no memory to serve an operation.", remote->super.rank)
-            : oriel_fail(window->win, MPI_ERR_INTERN,
-                         "A message to or from rank %d was damaged, and operations were lost.",
-                         remote->super.rank);
+    int error = report_failure(&remote->super, verdict);
     oriel_window_defer(window, error);
     oriel_batch_deliver_some(batch, NULL, NULL, error);
     oriel_sent_layouts_forget(remote->sent_layouts);

@@ -36,6 +36,19 @@ void oriel_receive_no_more_for(oriel_window_t *window)
     }
 }
 
+/* A rank that is reached by RDMA sends operations on GPU memory, but never synchronizes this way.
+ */
+static oriel_target_t *detour_from(oriel_target_t *sender, const oriel_header_t *header)
+{
+    if (header->flags & (ORIEL_MESSAGE_LOCKS | ORIEL_MESSAGE_CLOSES | ORIEL_MESSAGE_AFTER_POST)) {
+        oriel_abort("a rank that this one reaches by RDMA does not reach it in the same way");
+    }
+    if (oriel_window_open_detour(sender) != MPI_SUCCESS) {
+        oriel_abort("a rank that has sent a message cannot be answered");
+    }
+    return sender->detour;
+}
+
 static oriel_remote_t *sender_of(const oriel_header_t *header)
 {
     void *found = NULL;
@@ -50,7 +63,7 @@ static oriel_remote_t *sender_of(const oriel_header_t *header)
         oriel_abort("a rank that has sent a message cannot be answered");
     }
     if (target != NULL && target->control == NULL && target->link != &oriel_message_link) {
-        oriel_abort("a rank that this one reaches by RDMA does not reach it in the same way");
+        target = detour_from(target, header);
     }
     return target != NULL && target->link == &oriel_message_link ? (oriel_remote_t *) target : NULL;
 }

@@ -2,7 +2,7 @@
 
 #include "ompi/mca/osc/rdma/core/group.h"
 #include "ompi/mca/osc/rdma/link/nic/locks.h"
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 
 static struct {
     oriel_nic_peer_t *peer;
@@ -22,9 +22,9 @@ static bool move_range(const oriel_run_t *range, unsigned char *here, bool write
             return false;
         }
         if (write) {
-            oriel_queue_write(place, here + done, bytes);
+            oriel_payload_write(place, here + done, bytes);
         } else {
-            oriel_queue_read(place, here + done, bytes);
+            oriel_payload_read(place, here + done, bytes);
         }
     }
     return true;

@@ -2,8 +2,10 @@
 
 #include "opal/mca/btl/base/base.h"
 
+#include "ompi/mca/osc/rdma/core/gpu/exports.h"
 #include "ompi/mca/osc/rdma/core/hash.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
+#include "opal/mca/common/oriel/host/btl_gpu.h"
 #include "opal/mca/common/oriel/segment.h"
 
 oriel_device_t oriel_device;
@@ -91,6 +93,14 @@ void oriel_device_deregister(oriel_registration_t registration)
     if (registration != NULL) {
         oriel_device.btl->btl_deregister_mem(oriel_device.btl, registration);
     }
+}
+
+bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access)
+{
+    oriel_gpu_allocation_t allocation;
+    *access |= ORIEL_BTL_REGISTER_GPU;
+    return (oriel_device.btl->btl_flags & ORIEL_BTL_TAKES_GPU) == ORIEL_BTL_TAKES_GPU
+           && oriel_gpu_is_shareable(address, length, &allocation);
 }
 
 void oriel_device_export(oriel_registration_t registration, void *handle)

@@ -47,6 +47,10 @@ bool oriel_device_register(uint64_t address, uint64_t length, uint32_t access,
                            oriel_registration_t *registration);
 void oriel_device_deregister(oriel_registration_t registration);
 
+/** Whether its puts and gets take this GPU memory. If so, `access` gets what registering it needs.
+ */
+bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access);
+
 /** Write the `handle_bytes` that another rank needs. */
 void oriel_device_export(oriel_registration_t registration, void *handle);
 

@@ -50,15 +50,16 @@ oriel_place_t oriel_exposure_place(const oriel_exposure_t *exposure, int rank, o
                            card->addresses[part], handle_on(card, part)};
 }
 
-/* Operations under way may hold what could be evicted. */
-static bool register_for_peers(uint64_t address, uint64_t length,
-                               oriel_registration_t *registration)
+static bool register_for_peers(const oriel_region_t *region, oriel_registration_t *registration)
 {
-    if (oriel_device_register(address, length, MCA_BTL_REG_FLAG_ACCESS_ANY, registration)) {
-        return true;
+    uint64_t address = region->base;
+    uint64_t length = region->length;
+    uint32_t access = MCA_BTL_REG_FLAG_ACCESS_ANY;
+    if (oriel_region_is_on_gpu(region)) {
+        return oriel_device_takes_gpu(address, length, &access)
+               && oriel_queue_register(address, length, access, registration);
     }
-    oriel_queue_settle();
-    if (oriel_device_register(address, length, MCA_BTL_REG_FLAG_ACCESS_ANY, registration)) {
+    if (oriel_queue_register(address, length, access, registration)) {
         return true;
     }
     /* Constant data can be exposed for gets. */
@@ -70,8 +71,7 @@ static bool register_for_peers(uint64_t address, uint64_t length,
     return registered;
 }
 
-static bool keep_registered(oriel_exposure_t *exposure, uint64_t address, uint64_t length,
-                            void *handle)
+static bool keep_registered(oriel_exposure_t *exposure, const oriel_region_t *region, void *handle)
 {
     oriel_registration_t *grown =
         realloc(exposure->kept, (exposure->kept_count + 1) * sizeof(oriel_registration_t));
@@ -79,7 +79,7 @@ static bool keep_registered(oriel_exposure_t *exposure, uint64_t address, uint64
         return false;
     }
     exposure->kept = grown;
-    if (!register_for_peers(address, length, &grown[exposure->kept_count])) {
+    if (!register_for_peers(region, &grown[exposure->kept_count])) {
         return false;
     }
     oriel_device_export(grown[exposure->kept_count++], handle);
@@ -90,7 +90,8 @@ static bool locate(oriel_exposure_t *exposure, void *memory, size_t bytes, unsig
 {
     *(oriel_locator_t *) locator =
         (oriel_locator_t){oriel_address(memory), bytes, oriel_segment_ref(memory, bytes)};
-    return keep_registered(exposure, oriel_address(memory), bytes,
+    return keep_registered(exposure,
+                           &(oriel_region_t){.base = oriel_address(memory), .length = bytes},
                            locator + sizeof(oriel_locator_t));
 }
 
@@ -136,21 +137,19 @@ static bool expose_parts(oriel_exposure_t *exposure, size_t section_bytes)
 {
     const oriel_window_t *window = exposure->window;
     oriel_nic_card_t *card = card_of(exposure, window->rank);
-    const oriel_run_t parts[ORIEL_PARTS] = {
-        [ORIEL_PART_CONTROL] =
-            oriel_run_of(oriel_address(window->self->control), sizeof(oriel_control_t)),
-        [ORIEL_PART_SECTION] = oriel_run_of(oriel_address(exposure->section), section_bytes),
-        [ORIEL_PART_MEMORY] = oriel_run_of(window->self->memory.base, window->self->memory.length),
+    const oriel_region_t parts[ORIEL_PARTS] = {
+        [ORIEL_PART_CONTROL] = {oriel_address(window->self->control), sizeof(oriel_control_t), 0},
+        [ORIEL_PART_SECTION] = {oriel_address(exposure->section), section_bytes, 0},
+        [ORIEL_PART_MEMORY] = window->self->memory,
     };
     for (oriel_part_t part = 0; part < ORIEL_PARTS; part++) {
         if (parts[part].length != 0
-            && !keep_registered(exposure, parts[part].address, parts[part].length,
-                                handle_on(card, part))) {
+            && !keep_registered(exposure, &parts[part], handle_on(card, part))) {
             return false;
         }
     }
     for (oriel_part_t part = 0; part < ORIEL_PARTS; part++) {
-        card->addresses[part] = parts[part].address;
+        card->addresses[part] = parts[part].base;
     }
     card->memory_length = window->self->memory.length;
     return true;
@@ -208,7 +207,7 @@ void oriel_exposure_destroy(oriel_exposure_t *exposure)
 static bool add_free_slot(oriel_exposure_t *exposure)
 {
     uint32_t index = exposure->slot_count;
-    if (index == NO_SLOT || shelf_entry(exposure, ORIEL_SHELF_HANDLES, index) == NULL) {
+    if (index == ORIEL_NO_HANDLE || shelf_entry(exposure, ORIEL_SHELF_HANDLES, index) == NULL) {
         return false;
     }
     unsigned block = oriel_block_of(index);
@@ -224,13 +223,19 @@ static bool add_free_slot(oriel_exposure_t *exposure)
     return true;
 }
 
-/* The slot for a region's registration, with one more attach counted; or NO_SLOT. */
+/* The slot for a region's registration, with one more attach counted. Or else 0 on a device that
+ * needs no registration, ORIEL_NO_HANDLE, or on failure NO_SLOT. */
 static uint32_t take_slot(oriel_exposure_t *exposure, const oriel_region_t *region)
 {
     oriel_registration_t registration = NULL;
     void *known = NULL;
-    if (!register_for_peers(region->base, region->length, &registration)) {
-        return NO_SLOT;
+    if (!register_for_peers(region, &registration)) {
+        bool on_gpu = oriel_region_is_on_gpu(region);
+        lacked_registration |= on_gpu && !exposure->window->listens;
+        return on_gpu && exposure->window->listens ? ORIEL_NO_HANDLE : NO_SLOT;
+    }
+    if (registration == NULL) {
+        return 0;
     }
     uint64_t key = oriel_address(registration);
     if (opal_hash_table_get_value_uint64(&exposure->slot_of_registration, key, &known)
@@ -253,10 +258,16 @@ static uint32_t take_slot(oriel_exposure_t *exposure, const oriel_region_t *regi
     return index;
 }
 
+/* NULL for a number that stands for no registration. */
+static slot_t *slot_at(const oriel_exposure_t *exposure, uint32_t index)
+{
+    return index < exposure->slot_count ? &exposure->slots[index] : NULL;
+}
+
 static void release_slot(oriel_exposure_t *exposure, uint32_t index)
 {
-    slot_t *slot = &exposure->slots[index];
-    if (--slot->attaches == 0) {
+    slot_t *slot = slot_at(exposure, index);
+    if (slot != NULL && --slot->attaches == 0) {
         opal_hash_table_remove_value_uint64(&exposure->slot_of_registration,
                                             oriel_address(slot->registration));
         oriel_device_deregister(slot->registration);
@@ -308,15 +319,16 @@ static bool find_own(const oriel_window_t *window, uint64_t address, oriel_regio
 oriel_table_status_t oriel_exposure_attach(oriel_exposure_t *exposure, oriel_region_t region,
                                            oriel_region_t *clash, bool *unregistered)
 {
-    bool has_handles = oriel_device.handle_bytes != 0;
     uint32_t slot = 0;
     lacked_registration = false;
     see_off(exposure, overlaps_parting(exposure, &region) ? UINT64_MAX : 0);
-    if (has_handles && find_own(exposure->window, region.base, clash)) {
+    if (find_own(exposure->window, region.base, clash)) {
         /* The same range again keeps its handle; anything else is about to be refused. */
         slot = oriel_descriptor_handle(clash->descriptor);
-        exposure->slots[slot].attaches++;
-    } else if (has_handles) {
+        if (slot_at(exposure, slot) != NULL) {
+            exposure->slots[slot].attaches++;
+        }
+    } else {
         slot = take_slot(exposure, &region);
     }
     oriel_table_status_t status = ORIEL_TABLE_NO_MEMORY;
@@ -325,7 +337,7 @@ oriel_table_status_t oriel_exposure_attach(oriel_exposure_t *exposure, oriel_reg
             oriel_descriptor_make(oriel_descriptor_segment(region.descriptor), slot);
         let_reader_through(exposure->section);
         status = oriel_table_insert(exposure->window->table, &region, clash);
-        if (status != ORIEL_TABLE_OK && has_handles) {
+        if (status != ORIEL_TABLE_OK) {
             release_slot(exposure, slot);
         }
     }
@@ -374,8 +386,6 @@ oriel_table_status_t oriel_exposure_detach(oriel_exposure_t *exposure, uint64_t 
     } else {
         see_off(exposure, pushed ? PUSH_PATIENCE_NS : 0);
     }
-    if (oriel_device.handle_bytes != 0) {
-        release_slot(exposure, oriel_descriptor_handle(region.descriptor));
-    }
+    release_slot(exposure, oriel_descriptor_handle(region.descriptor));
     return ORIEL_TABLE_OK;
 }

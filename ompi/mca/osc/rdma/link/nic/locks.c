@@ -1,6 +1,6 @@
 #include "ompi/mca/osc/rdma/link/nic/locks.h"
 
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 
 /* A processor that sees this side's word backs off at once, so one that stays really holds the
  * lock. */
@@ -25,8 +25,8 @@ static bool processors_allow(oriel_place_t control, oriel_lock_claim_t *claim)
 {
     uint64_t word = 0;
     for (int reads = 0; reads < READS_BEFORE_BACKING_OFF; reads++) {
-        oriel_queue_read(oriel_place_at(control, offsetof(oriel_control_t, lock.cpu)), &word,
-                         sizeof word);
+        oriel_payload_read(oriel_place_at(control, offsetof(oriel_control_t, lock.cpu)), &word,
+                           sizeof word);
         oriel_queue_settle();
         if (!oriel_lock_conflicts(word, claim)) {
             return !oriel_lock_gives_way(word, claim);
@@ -126,8 +126,8 @@ void oriel_nic_take_stripe(oriel_place_t control, uint64_t address)
     unsigned char held = 1;
     for (unsigned attempts = 0; held; attempts++) {
         back_off(attempts);
-        oriel_queue_read(stripe_word(control, address, offsetof(oriel_stripe_t, cpu)), &held,
-                         sizeof held);
+        oriel_payload_read(stripe_word(control, address, offsetof(oriel_stripe_t, cpu)), &held,
+                           sizeof held);
         oriel_queue_settle();
     }
 }

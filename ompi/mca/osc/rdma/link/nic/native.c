@@ -6,7 +6,7 @@
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/nic/peer.h"
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 
 typedef union {
     uint32_t narrow;
@@ -63,7 +63,7 @@ static uint64_t apply(oriel_place_t place, oriel_action_t action, const unsigned
     if (action.operation == ORIEL_NO_OP) {
         /* Adding 0 would write, and the memory may be constant. */
         word_t word = {0};
-        oriel_queue_read(place, &word, size);
+        oriel_payload_read(place, &word, size);
         oriel_queue_settle();
         return number_at(&word, size);
     }
@@ -94,9 +94,14 @@ int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *t
         return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory to reach rank %d.",
                           rank);
     }
-    int error = oriel_nic_peer_check(peer, &transfer->target);
+    oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
+    int error = oriel_nic_peer_check(peer, &transfer->target, &fitness);
     if (error != MPI_SUCCESS) {
         return error;
+    }
+    if (fitness != ORIEL_FOR_ANY_RDMA) {
+        oriel_target_t *target = oriel_window_known(window, rank);
+        return target->link->transfer(target, transfer);
     }
     /* An aligned element lies in one page, so any region that has a part of it has its handle. */
     if (oriel_nic_peer_place(peer, transfer->target.address, size, &place) == 0) {

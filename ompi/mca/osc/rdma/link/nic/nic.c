@@ -4,7 +4,7 @@
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/nic/accumulate.h"
 #include "ompi/mca/osc/rdma/link/nic/locks.h"
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 
 /* False if a region has vanished. */
 static bool move_block(oriel_nic_peer_t *peer, oriel_walk_t *walk, uint64_t address,
@@ -16,10 +16,10 @@ static bool move_block(oriel_nic_peer_t *peer, oriel_walk_t *walk, uint64_t addr
             return false;
         }
         if (walk->transfer->action.traits & ORIEL_FETCHES) {
-            oriel_queue_get(place, &walk->result, bytes);
+            oriel_payload_get(place, &walk->result, bytes);
             *borrows = true;
         } else {
-            *borrows |= oriel_queue_put(place, &walk->operand, bytes);
+            *borrows |= oriel_payload_put(place, &walk->operand, bytes);
         }
     }
     return true;
@@ -44,12 +44,27 @@ static int move(oriel_nic_peer_t *peer, const oriel_transfer_t *transfer)
     return going ? MPI_SUCCESS : oriel_nic_peer_fail_vanished(peer);
 }
 
+/* The epoch is the nic link's, so this is complete on return. */
+static ORIEL_NOINLINE int take_detour(oriel_target_t *target, const oriel_transfer_t *transfer)
+{
+    int error = oriel_window_open_detour(target);
+    if (error == MPI_SUCCESS) {
+        error = target->detour->link->transfer(target->detour, transfer);
+        oriel_target_drain(target->detour, ORIEL_AT_TARGET);
+    }
+    return error;
+}
+
 static int nic_transfer(oriel_target_t *target, const oriel_transfer_t *transfer)
 {
     oriel_nic_peer_t *peer = (oriel_nic_peer_t *) target;
-    int error = oriel_nic_peer_check(peer, &transfer->target);
+    oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
+    int error = oriel_nic_peer_check(peer, &transfer->target, &fitness);
     if (error != MPI_SUCCESS) {
         return error;
+    }
+    if (ORIEL_UNLIKELY(fitness == ORIEL_FOR_MESSAGES)) {
+        return take_detour(target, transfer);
     }
     oriel_tally_t *tally = &target->window->tally;
     oriel_tally_transfer(tally, ORIEL_ROUTE_RDMA, transfer);
@@ -61,6 +76,32 @@ static int nic_transfer(oriel_target_t *target, const oriel_transfer_t *transfer
     tally->events[ORIEL_PUT_RETRIES] += oriel_counters.put_retries;
     tally->events[ORIEL_GET_RETRIES] += oriel_counters.get_retries;
     return error;
+}
+
+/* Only one block on each side, under one handle, is spared the way through host memory. */
+static bool nic_move_gpu(oriel_target_t *target, const oriel_transfer_t *transfer,
+                         const oriel_gpu_allocation_t *near, int *error)
+{
+    oriel_nic_peer_t *peer = (oriel_nic_peer_t *) target;
+    oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
+    oriel_place_t place;
+    (void) near;
+    if (!oriel_transfer_is_plain(transfer)) {
+        return false;
+    }
+    if ((*error = oriel_nic_peer_check(peer, &transfer->target, &fitness)) != MPI_SUCCESS) {
+        return true;
+    }
+    if (fitness == ORIEL_FOR_MESSAGES
+        || oriel_nic_peer_place(peer, transfer->target.address, transfer->bytes, &place)
+               != transfer->bytes
+        || !oriel_payload_move_gpu(place, transfer)) {
+        return false;
+    }
+    oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_RDMA, transfer);
+    oriel_queue_close_batch(target, transfer->request != NULL);
+    oriel_target_borrow(target);
+    return true;
 }
 
 static void nic_lock(oriel_target_t *target, bool exclusive)
@@ -86,7 +127,7 @@ static void nic_signal(oriel_target_t *target, oriel_signal_t signal)
     if (oriel_device.btl->btl_atomic_flags & MCA_BTL_ATOMIC_SUPPORTS_32BIT) {
         oriel_queue_atomic(count, MCA_BTL_ATOMIC_ADD, 1, sizeof(uint32_t));
     } else {
-        oriel_queue_write(count, &target->sent[signal], sizeof(uint32_t));
+        oriel_payload_write(count, &target->sent[signal], sizeof(uint32_t));
         oriel_queue_settle();
     }
 }
@@ -106,6 +147,7 @@ static void nic_close(oriel_target_t *target)
 
 static const oriel_link_t nic_link = {
     .transfer = nic_transfer,
+    .move_gpu = nic_move_gpu,
     .lock = nic_lock,
     .unlock = nic_unlock,
     .signal = nic_signal,
@@ -124,6 +166,11 @@ int oriel_nic_expose(oriel_window_t *window)
     }
     if (window->exposure != NULL || !window->nic_only) {
         return MPI_SUCCESS;
+    }
+    if (window->is_on_gpu) {
+        return oriel_fail(window->win, MPI_ERR_WIN,
+                          "No route serves the window's GPU memory: the network cannot register "
+                          "it, and osc_rdma_link=nic rules out messages.");
     }
     return oriel_fail(window->win, MPI_ERR_NO_MEM,
                       "The window's memory cannot be registered with the network (see ulimit -l), "
@@ -149,7 +196,7 @@ bool oriel_nic_reaches_all(const oriel_window_t *window)
             return false;
         }
     }
-    return true;
+    return !window->is_on_gpu;
 }
 
 int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target)

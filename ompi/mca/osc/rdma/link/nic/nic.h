@@ -21,7 +21,8 @@ int oriel_nic_expose(oriel_window_t *window);
 /** Once the cards have been exchanged. */
 bool oriel_nic_reaches(const oriel_window_t *window, int rank);
 
-/** Whether native atomics can reach every rank, this one and its neighbors too. */
+/** Whether native atomics can reach every rank, this one and its neighbors too, and whether
+ *  this one's memory is fit for them. */
 bool oriel_nic_reaches_all(const oriel_window_t *window);
 
 /** Make a target for a rank that it reaches. Returns MPI_SUCCESS or MPI_ERR_NO_MEM. */

@@ -35,12 +35,42 @@ void oriel_nic_peer_destroy(oriel_nic_peer_t *peer)
     }
 }
 
-int oriel_nic_peer_check(oriel_nic_peer_t *peer, const oriel_buffer_t *buffer)
+static bool has_handles(oriel_memory_t *memory, uint64_t address, uint64_t length)
+{
+    for (uint64_t done = 0; done < length;) {
+        const oriel_view_t *view = oriel_memory_view(memory, address + done);
+        if (view == NULL || view->handle == ORIEL_NO_HANDLE) {
+            return false;
+        }
+        done = view->base + view->length - address;
+    }
+    return true;
+}
+
+static ORIEL_NOINLINE oriel_fitness_t fitness_with_gpu(oriel_memory_t *memory,
+                                                       const oriel_buffer_t *buffer)
+{
+    oriel_cursor_t cursor;
+    oriel_cursor_start(&cursor, buffer);
+    for (uint64_t left = buffer->bytes; left > 0;) {
+        oriel_run_t run = oriel_cursor_next(&cursor, left);
+        for (uint64_t block = 0; block < run.count; block++, left -= run.length) {
+            if (!has_handles(memory, oriel_run_block(&run, block), run.length)) {
+                return ORIEL_FOR_MESSAGES;
+            }
+        }
+    }
+    return ORIEL_FOR_PUT_AND_GET;
+}
+
+int oriel_nic_peer_check(oriel_nic_peer_t *peer, const oriel_buffer_t *buffer,
+                         oriel_fitness_t *fitness)
 {
     if (peer->super.memory.dynamic) {
         oriel_region_cache_revalidate(&peer->cache);
     }
     oriel_reach_t reach = oriel_memory_reach(&peer->super.memory, buffer);
+    *fitness = reach.on_gpu ? fitness_with_gpu(&peer->super.memory, buffer) : ORIEL_FOR_ANY_RDMA;
     return reach.kind == ORIEL_REACH_PRIVATE ? MPI_SUCCESS
                                              : oriel_target_refuse(&peer->super, &reach);
 }
@@ -53,7 +83,7 @@ uint64_t oriel_nic_peer_place(oriel_nic_peer_t *peer, uint64_t address, uint64_t
         return bytes;
     }
     const oriel_view_t *view = oriel_memory_view(&peer->super.memory, address);
-    if (view == NULL) {
+    if (view == NULL || view->handle == ORIEL_NO_HANDLE) {
         return 0;
     }
     place->handle = oriel_region_cache_handle(&peer->cache, view->handle);

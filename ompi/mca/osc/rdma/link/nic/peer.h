@@ -15,8 +15,15 @@ oriel_nic_peer_t *oriel_nic_peer(oriel_window_t *window, int rank);
 
 void oriel_nic_peer_destroy(oriel_nic_peer_t *peer);
 
+typedef enum {
+    ORIEL_FOR_ANY_RDMA,
+    ORIEL_FOR_PUT_AND_GET, /* a BTL that takes GPU memory says nothing of its atomics */
+    ORIEL_FOR_MESSAGES,
+} oriel_fitness_t;
+
 /** Check a buffer against the peer's regions. Returns an MPI error class, having reported it. */
-int oriel_nic_peer_check(oriel_nic_peer_t *peer, const oriel_buffer_t *buffer);
+int oriel_nic_peer_check(oriel_nic_peer_t *peer, const oriel_buffer_t *buffer,
+                         oriel_fitness_t *fitness);
 
 /** The place of a checked address, and how many of `bytes` from there have the same handle. That is
  *  0 only if the program has detached the region meanwhile. */

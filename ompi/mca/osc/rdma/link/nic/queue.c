@@ -11,39 +11,11 @@
 enum {
     ENTRIES = 256,
     NUDGES = 64,
-    BOUNCE_BYTES = 256 << 10,
-    BOUNCE_PIECE = BOUNCE_BYTES / 8,
-    AREA_BYTES = BOUNCE_BYTES + ORIEL_CACHE_LINE, /* the rest takes what nudges fetch */
-    /* From here on, asking the registration cache costs less than a copy. */
-    REGISTERED_BYTES = 8 << 10,
-    /* Bounds what one operation pins. */
-    REGISTERED_PIECE = 16 << 20,
+    AREA_BYTES = ORIEL_BOUNCE_BYTES + ORIEL_CACHE_LINE, /* the rest takes what nudges fetch */
 };
 
-typedef enum { PUT, GET, FETCHING_OP, COMPARE_SWAP, DELIVERY } kind_t;
-
-typedef struct {
-    atomic_bool done; /* released by the BTL's callback, on any thread */
-    kind_t kind;
-    uint64_t bounce_end;             /* the area up to here is free once this has retired */
-    oriel_registration_t registered; /* a use that this holds */
-    oriel_target_t *ends_batch_of;
-    oriel_run_t delivery; /* where the bytes at `staged` go; count 0 for nowhere */
-    const unsigned char *staged;
-    oriel_handle_t handle; /* a BTL may look at it until the callback */
-} entry_t;
-
-typedef struct {
-    oriel_place_t place;
-    void *local;
-    oriel_registration_t local_handle;
-    uint64_t bytes;
-    mca_btl_base_atomic_op_t op;
-    uint64_t operand, expected;
-} work_t;
-
 static struct {
-    entry_t *entries;
+    oriel_entry_t *entries;
     uint64_t issued, retired, flushed; /* counts of entries */
     uint64_t puts_end;                 /* one past the last put */
     uint64_t awaited;                  /* one past the last that a request waits for */
@@ -103,11 +75,11 @@ static int retire(bool may_flush)
 {
     int count = 0;
     for (; queue.retired < queue.issued; count++) {
-        entry_t *entry = &queue.entries[queue.retired % ENTRIES];
+        oriel_entry_t *entry = &queue.entries[queue.retired % ENTRIES];
         if (!atomic_load_explicit(&entry->done, memory_order_acquire)) {
             break;
         }
-        if (entry->kind == PUT && queue.flushed <= queue.retired) {
+        if (entry->kind == ORIEL_ENTRY_PUT && queue.flushed <= queue.retired) {
             if (!may_flush) {
                 break;
             }
@@ -167,27 +139,28 @@ void oriel_queue_settle(void)
     }
 }
 
-/* It stays taken until an entry that is begun after this has retired. */
-static unsigned char *take_bounce(uint64_t bytes)
+oriel_bounce_t oriel_queue_take_bounce(uint64_t bytes)
 {
     bytes = (bytes + ORIEL_CACHE_LINE - 1) / ORIEL_CACHE_LINE * ORIEL_CACHE_LINE;
-    uint64_t before_wrap = BOUNCE_BYTES - queue.bounce_taken % BOUNCE_BYTES;
+    uint64_t before_wrap = ORIEL_BOUNCE_BYTES - queue.bounce_taken % ORIEL_BOUNCE_BYTES;
     uint64_t start = queue.bounce_taken + (bytes > before_wrap ? before_wrap : 0);
-    for (unsigned attempts = 0; start + bytes - queue.bounce_freed > BOUNCE_BYTES; attempts++) {
+    for (unsigned attempts = 0; start + bytes - queue.bounce_freed > ORIEL_BOUNCE_BYTES;
+         attempts++) {
         wait_a_moment(attempts);
     }
+    oriel_bounce_t taken = {queue.bounce + start % ORIEL_BOUNCE_BYTES, queue.bounce_handle,
+                            queue.bounce_taken};
     queue.bounce_taken = start + bytes;
-    return queue.bounce + start % BOUNCE_BYTES;
+    return taken;
 }
 
-/* The next entry, which the queue does not count until it is committed. */
-static entry_t *begin_entry(kind_t kind)
+oriel_entry_t *oriel_queue_begin(oriel_entry_kind_t kind)
 {
     for (unsigned attempts = 0; queue.issued - queue.retired == ENTRIES; attempts++) {
         wait_a_moment(attempts);
     }
-    entry_t *entry = &queue.entries[queue.issued % ENTRIES];
-    atomic_store_explicit(&entry->done, kind == DELIVERY, memory_order_relaxed);
+    oriel_entry_t *entry = &queue.entries[queue.issued % ENTRIES];
+    atomic_store_explicit(&entry->done, kind == ORIEL_ENTRY_DELIVERY, memory_order_relaxed);
     entry->kind = kind;
     entry->bounce_end = queue.bounce_taken;
     entry->registered = NULL;
@@ -204,10 +177,10 @@ static void on_complete(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint
     if (status != OPAL_SUCCESS) {
         oriel_abort("an RDMA operation failed in the BTL");
     }
-    atomic_store_explicit(&((entry_t *) entry)->done, true, memory_order_release);
+    atomic_store_explicit(&((oriel_entry_t *) entry)->done, true, memory_order_release);
 }
 
-static int offer(entry_t *entry, const work_t *work)
+static int offer(oriel_entry_t *entry, const oriel_work_t *work)
 {
     mca_btl_base_module_t *btl = oriel_device.btl;
     oriel_registration_t remote =
@@ -215,22 +188,22 @@ static int offer(entry_t *entry, const work_t *work)
     int width = work->bytes == sizeof(uint32_t) ? MCA_BTL_ATOMIC_FLAG_32BIT : 0;
     const oriel_place_t *place = &work->place;
     switch (entry->kind) {
-    case FETCHING_OP:
+    case ORIEL_ENTRY_FETCHING_OP:
         return btl->btl_atomic_fop(btl, place->endpoint, work->local, place->address,
                                    work->local_handle, remote, work->op, work->operand, width,
                                    MCA_BTL_NO_ORDER, on_complete, entry, NULL);
-    case COMPARE_SWAP:
+    case ORIEL_ENTRY_COMPARE_SWAP:
         return btl->btl_atomic_cswap(btl, place->endpoint, work->local, place->address,
                                      work->local_handle, remote, work->expected, work->operand,
                                      width, MCA_BTL_NO_ORDER, on_complete, entry, NULL);
     default:
-        return (entry->kind == PUT ? btl->btl_put : btl->btl_get)(
+        return (entry->kind == ORIEL_ENTRY_PUT ? btl->btl_put : btl->btl_get)(
             btl, place->endpoint, work->local, place->address, work->local_handle, remote,
             work->bytes, 0, MCA_BTL_NO_ORDER, on_complete, entry, NULL);
     }
 }
 
-static void hand_to_device(entry_t *entry, const work_t *work)
+static void hand_to_device(oriel_entry_t *entry, const oriel_work_t *work)
 {
     memcpy(&entry->handle, work->place.handle, oriel_device.handle_bytes);
     for (unsigned attempts = 0;; attempts++) {
@@ -247,25 +220,25 @@ static void hand_to_device(entry_t *entry, const work_t *work)
             && status != OPAL_ERR_RESOURCE_BUSY) {
             oriel_abort("a BTL turned down an RDMA operation");
         }
-        oriel_counters.put_retries += entry->kind == PUT;
-        oriel_counters.get_retries += entry->kind == GET;
+        oriel_counters.put_retries += entry->kind == ORIEL_ENTRY_PUT;
+        oriel_counters.get_retries += entry->kind == ORIEL_ENTRY_GET;
         wait_a_moment(attempts);
     }
     oriel_counters.nic_operations++;
 }
 
-static void commit(entry_t *entry, const work_t *work)
+void oriel_queue_commit(oriel_entry_t *entry, const oriel_work_t *work)
 {
-    hand_to_device(entry, work);
+    if (entry->kind != ORIEL_ENTRY_DELIVERY) {
+        hand_to_device(entry, work);
+    }
     queue.issued++;
-    queue.puts_end = entry->kind == PUT ? queue.issued : queue.puts_end;
+    queue.puts_end = entry->kind == ORIEL_ENTRY_PUT ? queue.issued : queue.puts_end;
 }
 
-/* Registrations of operations under way may be all that stands in the way of a new one. */
-static bool register_buffer(uint64_t address, uint64_t bytes, kind_t kind,
-                            oriel_registration_t *registration)
+bool oriel_queue_register(uint64_t address, uint64_t bytes, uint32_t access,
+                          oriel_registration_t *registration)
 {
-    uint32_t access = kind == GET ? MCA_BTL_REG_FLAG_LOCAL_WRITE : 0;
     if (oriel_device_register(address, bytes, access, registration)) {
         return true;
     }
@@ -276,137 +249,11 @@ static bool register_buffer(uint64_t address, uint64_t bytes, kind_t kind,
     return oriel_device_register(address, bytes, access, registration);
 }
 
-static uint64_t put_bounced(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes)
-{
-    bytes = oriel_min(bytes, oriel_min(oriel_device.btl->btl_put_limit, BOUNCE_PIECE));
-    unsigned char *staged = take_bounce(bytes);
-    oriel_cursor_pack(from, staged, bytes);
-    commit(begin_entry(PUT),
-           &(work_t){
-               .place = to, .local = staged, .local_handle = queue.bounce_handle, .bytes = bytes});
-    return bytes;
-}
-
-static uint64_t get_alignment(void)
-{
-    return oriel_device.btl->btl_get_alignment > 1 ? oriel_device.btl->btl_get_alignment : 1;
-}
-
-static uint64_t get_limit(void)
-{
-    return oriel_device.btl->btl_get_limit & -get_alignment();
-}
-
-/* A get is widened to the device's alignment, which keeps it inside the pages that are registered.
- * Each run of the buffer is delivered by an entry, of which the last frees the staged bytes. */
-static uint64_t get_bounced(oriel_place_t from, oriel_cursor_t *to, uint64_t bytes)
-{
-    uint64_t alignment = get_alignment();
-    uint64_t lead = from.address & (alignment - 1);
-    bytes = oriel_min(bytes, oriel_min(get_limit(), BOUNCE_PIECE) - lead);
-    uint64_t widened = (lead + bytes + alignment - 1) & -alignment;
-    uint64_t taken_before = queue.bounce_taken;
-    unsigned char *staged = take_bounce(widened);
-    for (uint64_t done = 0; done < bytes;) {
-        entry_t *entry = begin_entry(done == 0 ? GET : DELIVERY);
-        entry->staged = staged + lead + done;
-        entry->delivery = oriel_cursor_next(to, bytes - done);
-        done += oriel_run_bytes(&entry->delivery);
-        entry->bounce_end = done == bytes ? queue.bounce_taken : taken_before;
-        if (entry->kind == GET) {
-            commit(entry, &(work_t){.place = oriel_place_at(from, -lead),
-                                    .local = staged,
-                                    .local_handle = queue.bounce_handle,
-                                    .bytes = widened});
-        } else {
-            queue.issued++;
-        }
-    }
-    return bytes;
-}
-
-static void move_bounced(kind_t kind, oriel_place_t place, oriel_cursor_t *buffer, uint64_t bytes)
-{
-    for (uint64_t done = 0; done < bytes;) {
-        done += (kind == PUT ? put_bounced : get_bounced)(oriel_place_at(place, done), buffer,
-                                                          bytes - done);
-    }
-}
-
-/* The last entry gives the registration back. */
-static void move_in_place(kind_t kind, oriel_place_t place, oriel_cursor_t *buffer, uint64_t bytes,
-                          oriel_registration_t registration)
-{
-    uint64_t limit = kind == PUT ? oriel_device.btl->btl_put_limit : get_limit();
-    for (uint64_t done = 0, piece = 0; done < bytes; done += piece) {
-        piece = oriel_min(bytes - done, limit);
-        entry_t *entry = begin_entry(kind);
-        entry->registered = done + piece == bytes ? registration : NULL;
-        commit(entry, &(work_t){.place = oriel_place_at(place, done),
-                                .local = oriel_cursor_take(buffer, piece),
-                                .local_handle = registration,
-                                .bytes = piece});
-    }
-}
-
-/* Returns whether the device uses the buffer itself. */
-static bool move(kind_t kind, oriel_place_t start, oriel_cursor_t *buffer, uint64_t bytes)
-{
-    uint64_t alignment = kind == PUT ? 1 : get_alignment();
-    bool borrows = false;
-    for (uint64_t done = 0, piece = 0; done < bytes; done += piece) {
-        oriel_place_t place = oriel_place_at(start, done);
-        oriel_registration_t registration = NULL;
-        uint64_t address = buffer->rest.address + buffer->taken;
-        piece = oriel_min(bytes - done, REGISTERED_PIECE) & -alignment;
-        if (buffer->layout != NULL || piece < REGISTERED_BYTES
-            || ((address | place.address) & (alignment - 1)) != 0) {
-            piece = (kind == PUT ? put_bounced : get_bounced)(place, buffer, bytes - done);
-        } else if (register_buffer(address, piece, kind, &registration)) {
-            move_in_place(kind, place, buffer, piece, registration);
-            borrows = true;
-        } else {
-            /* All of it: each refusal empties the cache and this queue. */
-            move_bounced(kind, place, buffer, piece);
-            oriel_counters.bounced_bytes += piece;
-        }
-    }
-    return borrows;
-}
-
-bool oriel_queue_put(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes)
-{
-    return move(PUT, to, from, bytes);
-}
-
-void oriel_queue_get(oriel_place_t from, oriel_cursor_t *to, uint64_t bytes)
-{
-    move(GET, from, to, bytes);
-}
-
-static void move_plain(kind_t kind, oriel_place_t place, const void *here, uint64_t bytes)
-{
-    oriel_cursor_t cursor;
-    oriel_buffer_t buffer = oriel_buffer_of(oriel_address(here), bytes);
-    oriel_cursor_start(&cursor, &buffer);
-    move_bounced(kind, place, &cursor, bytes);
-}
-
-void oriel_queue_write(oriel_place_t to, const void *from, uint64_t bytes)
-{
-    move_plain(PUT, to, from, bytes);
-}
-
-void oriel_queue_read(oriel_place_t from, void *to, uint64_t bytes)
-{
-    move_plain(GET, from, to, bytes);
-}
-
 void oriel_queue_close_batch(oriel_target_t *target, bool has_request)
 {
-    entry_t *newest = &queue.entries[(queue.issued - 1) % ENTRIES];
+    oriel_entry_t *newest = &queue.entries[(queue.issued - 1) % ENTRIES];
     if (queue.retired == queue.issued || newest->ends_batch_of != NULL) {
-        newest = begin_entry(DELIVERY);
+        newest = oriel_queue_begin(ORIEL_ENTRY_DELIVERY);
         queue.issued++;
     }
     oriel_target_begin_batch(target);
@@ -436,24 +283,24 @@ void oriel_queue_nudge(oriel_place_t place)
     if (queue.nudges == NUDGES) {
         oriel_queue_nudges_land(UINT64_MAX);
     }
-    entry_t *entry = &queue.entries[ENTRIES + queue.nudges++];
+    oriel_entry_t *entry = &queue.entries[ENTRIES + queue.nudges++];
     atomic_store_explicit(&entry->done, false, memory_order_relaxed);
-    entry->kind = FETCHING_OP;
-    hand_to_device(entry, &(work_t){.place = place,
-                                    .local = queue.bounce + BOUNCE_BYTES,
-                                    .local_handle = queue.bounce_handle,
-                                    .bytes = sizeof(uint64_t),
-                                    .op = MCA_BTL_ATOMIC_ADD,
-                                    .operand = 1});
+    entry->kind = ORIEL_ENTRY_FETCHING_OP;
+    hand_to_device(entry, &(oriel_work_t){.place = place,
+                                          .local = queue.bounce + ORIEL_BOUNCE_BYTES,
+                                          .local_handle = queue.bounce_handle,
+                                          .bytes = sizeof(uint64_t),
+                                          .op = MCA_BTL_ATOMIC_ADD,
+                                          .operand = 1});
 }
 
-static uint64_t atomic(kind_t kind, work_t work)
+static uint64_t atomic(oriel_entry_kind_t kind, oriel_work_t work)
 {
     uint32_t narrow = 0;
     uint64_t wide = 0;
-    work.local = take_bounce(sizeof wide);
+    work.local = oriel_queue_take_bounce(sizeof wide).start;
     work.local_handle = queue.bounce_handle;
-    commit(begin_entry(kind), &work);
+    oriel_queue_commit(oriel_queue_begin(kind), &work);
     oriel_queue_settle();
     memcpy(&narrow, work.local, sizeof narrow);
     memcpy(&wide, work.local, sizeof wide);
@@ -463,13 +310,14 @@ static uint64_t atomic(kind_t kind, work_t work)
 uint64_t oriel_queue_atomic(oriel_place_t place, mca_btl_base_atomic_op_t op, uint64_t operand,
                             size_t size)
 {
-    return atomic(FETCHING_OP,
-                  (work_t){.place = place, .bytes = size, .op = op, .operand = operand});
+    return atomic(ORIEL_ENTRY_FETCHING_OP,
+                  (oriel_work_t){.place = place, .bytes = size, .op = op, .operand = operand});
 }
 
 uint64_t oriel_queue_compare_swap(oriel_place_t place, uint64_t expected, uint64_t value,
                                   size_t size)
 {
-    return atomic(COMPARE_SWAP,
-                  (work_t){.place = place, .bytes = size, .operand = value, .expected = expected});
+    return atomic(
+        ORIEL_ENTRY_COMPARE_SWAP,
+        (oriel_work_t){.place = place, .bytes = size, .operand = value, .expected = expected});
 }

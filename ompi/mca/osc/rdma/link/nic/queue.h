@@ -2,9 +2,9 @@
  * retires in the order of their issue.
  *
  * A put's callback may only mean that its buffer is free, so a put retires after a BTL flush as
- * well. Small or scattered data, and any whose buffer cannot be registered, passes through a bounce
- * area that was registered once. Callers hold the process lock. Waits here keep the lock,
- * so nothing else of the component runs between the steps of an operation.
+ * well. The queue has a bounce area, which was registered once. Callers hold the process lock.
+ * Waits here keep the lock, so nothing else of the component runs between the steps of an
+ * operation.
  */
 #ifndef ORIEL_QUEUE_H
 #define ORIEL_QUEUE_H
@@ -12,17 +12,59 @@
 #include "ompi/mca/osc/rdma/link/nic/device.h"
 #include "ompi/mca/osc/rdma/link/target.h"
 
+enum { ORIEL_BOUNCE_BYTES = 256 << 10 };
+
+typedef enum {
+    ORIEL_ENTRY_PUT,
+    ORIEL_ENTRY_GET,
+    ORIEL_ENTRY_FETCHING_OP,
+    ORIEL_ENTRY_COMPARE_SWAP,
+    ORIEL_ENTRY_DELIVERY
+} oriel_entry_kind_t;
+
+typedef struct {
+    atomic_bool done; /* released by the BTL's callback, on any thread */
+    oriel_entry_kind_t kind;
+    uint64_t bounce_end;             /* the area up to here is free once this has retired */
+    oriel_registration_t registered; /* a use that this holds */
+    oriel_target_t *ends_batch_of;
+    oriel_run_t delivery; /* where the bytes at `staged` go; count 0 for nowhere */
+    const unsigned char *staged;
+    oriel_handle_t handle; /* a BTL may look at it until the callback */
+} oriel_entry_t;
+
+typedef struct {
+    oriel_place_t place;
+    void *local;
+    oriel_registration_t local_handle;
+    uint64_t bytes;
+    mca_btl_base_atomic_op_t op;
+    uint64_t operand, expected;
+} oriel_work_t;
+
+typedef struct {
+    unsigned char *start;
+    oriel_registration_t handle;
+    uint64_t taken_before; /* the `bounce_end` of an entry that leaves it taken */
+} oriel_bounce_t;
+
 /** False if the bounce area cannot be had. */
 bool oriel_queue_start(void);
 void oriel_queue_stop(void);
 
-/** Issue the next `bytes` of a buffer. A put returns whether it still needs that buffer. */
-bool oriel_queue_put(oriel_place_t to, oriel_cursor_t *from, uint64_t bytes);
-void oriel_queue_get(oriel_place_t from, oriel_cursor_t *to, uint64_t bytes);
+/** A part of the bounce area. It stays taken until an entry that is begun after this has retired.
+ */
+oriel_bounce_t oriel_queue_take_bounce(uint64_t bytes);
 
-/** The same through the bounce area: `from` is free at once, and `to` is filled on retiring. */
-void oriel_queue_write(oriel_place_t to, const void *from, uint64_t bytes);
-void oriel_queue_read(oriel_place_t from, void *to, uint64_t bytes);
+/** The next entry, which the queue does not count until it is committed. */
+oriel_entry_t *oriel_queue_begin(oriel_entry_kind_t kind);
+
+/** A delivery alone gives the device no work. */
+void oriel_queue_commit(oriel_entry_t *entry, const oriel_work_t *work);
+
+/** Registrations of operations under way may be all that stands in the way, so this may settle. */
+bool oriel_queue_register(uint64_t address, uint64_t bytes, uint32_t access,
+                          oriel_registration_t *registration);
 
 /** Complete everything issued so far, at its target too. */
 void oriel_queue_settle(void);

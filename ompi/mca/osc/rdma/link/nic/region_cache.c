@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 
 enum { MAX_REGIONS = 1 << 20, FIRST_HANDLES = 4 };
 
@@ -24,7 +24,7 @@ static void drop(oriel_region_cache_t *cache)
 static uint64_t read_epoch(const oriel_region_cache_t *cache)
 {
     uint64_t epoch = 0;
-    oriel_queue_read(
+    oriel_payload_read(
         oriel_place_at(cache->remote.control, offsetof(oriel_control_t, table.detaches)), &epoch,
         sizeof epoch);
     oriel_queue_settle();
@@ -36,16 +36,16 @@ static void subscribe(oriel_region_cache_t *cache)
     oriel_place_t section = cache->remote.section;
     uint64_t slot_count = 0;
     int32_t rank = cache->exposure->window->rank;
-    oriel_queue_read(oriel_place_at(section, offsetof(oriel_section_t, slot_count)), &slot_count,
-                     sizeof slot_count);
+    oriel_payload_read(oriel_place_at(section, offsetof(oriel_section_t, slot_count)), &slot_count,
+                       sizeof slot_count);
     cache->slot =
         oriel_queue_atomic(oriel_place_at(section, offsetof(oriel_section_t, subscriptions)),
                            MCA_BTL_ATOMIC_ADD, 1, sizeof(uint64_t));
     cache->subscription = cache->slot < slot_count ? ORIEL_SLOT_TAKEN : ORIEL_SLOT_DENIED;
     if (cache->subscription == ORIEL_SLOT_TAKEN) {
-        oriel_queue_write(oriel_place_at(section, offsetof(oriel_section_t, subscribers)
-                                                      + cache->slot * sizeof rank),
-                          &rank, sizeof rank);
+        oriel_payload_write(oriel_place_at(section, offsetof(oriel_section_t, subscribers)
+                                                        + cache->slot * sizeof rank),
+                            &rank, sizeof rank);
         oriel_queue_settle();
     }
 }
@@ -55,7 +55,7 @@ static void arm(oriel_region_cache_t *cache)
 {
     uint8_t set = 1;
     if (cache->subscription == ORIEL_SLOT_TAKEN && !cache->is_armed) {
-        oriel_queue_write(
+        oriel_payload_write(
             oriel_place_at(cache->remote.section, offsetof(oriel_section_t, armed) + cache->slot),
             &set, sizeof set);
         cache->is_armed = true;
@@ -94,9 +94,8 @@ static bool keep_handle(oriel_region_cache_t *cache, const oriel_handle_t *handl
         if (cache->handle_count == cache->handle_capacity) {
             uint32_t capacity =
                 cache->handle_capacity == 0 ? FIRST_HANDLES : 2 * cache->handle_capacity;
-            unsigned char *grown = capacity <= ORIEL_HANDLES_MAX
-                                       ? realloc(cache->handles, capacity * bytes + 1)
-                                       : NULL;
+            unsigned char *grown =
+                capacity < ORIEL_NO_HANDLE ? realloc(cache->handles, capacity * bytes + 1) : NULL;
             if (grown == NULL) {
                 return false;
             }
@@ -122,10 +121,11 @@ static oriel_table_status_t fetch(oriel_region_source_t *source, uint64_t addres
         return status;
     }
     uint32_t number = oriel_descriptor_handle(found->descriptor);
-    if (!keep_handle(cache, &handle, &number)) {
+    if (number != ORIEL_NO_HANDLE && !keep_handle(cache, &handle, &number)) {
         return ORIEL_TABLE_NO_MEMORY;
     }
-    found->descriptor = oriel_descriptor_make(0, number);
+    found->descriptor =
+        oriel_descriptor_make(oriel_region_is_on_gpu(found) ? ORIEL_SEGMENT_GPU : 0, number);
     /* If it cannot be kept, or clashes with a region whose detach is still being pushed, it is
      * fetched again next time. */
     if (cache->regions != NULL || (cache->regions = oriel_table_create(&cache->head)) != NULL) {

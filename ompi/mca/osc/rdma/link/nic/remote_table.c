@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/link/nic/queue.h"
+#include "ompi/mca/osc/rdma/link/nic/payload.h"
 #include "opal/mca/common/oriel/region_lookup.h"
 
 enum { FAILURES_BEFORE_ASKING = 2, PAUSE_IN_ATTEMPTS = 4 };
@@ -18,7 +18,7 @@ void oriel_remote_table_destroy(oriel_remote_table_t *table)
 static uint64_t read_word(oriel_place_t place, size_t offset)
 {
     uint64_t word = 0;
-    oriel_queue_read(oriel_place_at(place, offset), &word, sizeof word);
+    oriel_payload_read(oriel_place_at(place, offset), &word, sizeof word);
     oriel_queue_settle();
     return word;
 }
@@ -37,7 +37,7 @@ static oriel_place_t place_of(const oriel_remote_table_t *table, const oriel_loc
 static void read_block_locators(const oriel_remote_table_t *table, oriel_shelf_t shelf,
                                 unsigned first, uint64_t count, void *locators)
 {
-    oriel_queue_read(
+    oriel_payload_read(
         oriel_place_at(table->section, oriel_block_locator_offset(table->ranks, shelf, first)),
         locators, count * oriel_locator_bytes());
     oriel_queue_settle();
@@ -71,10 +71,10 @@ static bool learn_chunks(oriel_remote_table_t *table)
         unsigned block = oriel_block_of(known);
         end = oriel_min(count, oriel_block_first(block + 1));
         read_block_locators(table, ORIEL_SHELF_CHUNKS, block, 1, &where);
-        oriel_queue_read(place_of(table, &where.locator,
-                                  (known - oriel_block_first(block)) * oriel_locator_bytes()),
-                         table->chunks + known * oriel_locator_bytes(),
-                         (end - known) * oriel_locator_bytes());
+        oriel_payload_read(place_of(table, &where.locator,
+                                    (known - oriel_block_first(block)) * oriel_locator_bytes()),
+                           table->chunks + known * oriel_locator_bytes(),
+                           (end - known) * oriel_locator_bytes());
     }
     oriel_queue_settle();
     table->chunk_count = count;
@@ -128,8 +128,8 @@ static outcome_t request_handle(oriel_remote_table_t *table, uint32_t number,
         table->handle_block_count = count;
     }
     uint64_t offset = (number - oriel_block_first(block)) * oriel_device.handle_bytes;
-    oriel_queue_read(place_of(table, locator_at(table->handle_blocks, block), offset), handle,
-                     oriel_device.handle_bytes);
+    oriel_payload_read(place_of(table, locator_at(table->handle_blocks, block), offset), handle,
+                       oriel_device.handle_bytes);
     return FOUND;
 }
 
@@ -148,14 +148,15 @@ static outcome_t validate_leaf(oriel_remote_table_t *table, oriel_place_t place,
     if (first->version % 2 != 0 || !oriel_leaf_view(first, address, &guess)) {
         return AGAIN;
     }
-    if (handle != NULL && oriel_device.handle_bytes != 0 && holds(&guess, address)) {
+    if (handle != NULL && oriel_device.handle_bytes != 0 && holds(&guess, address)
+        && oriel_descriptor_handle(guess.below.descriptor) != ORIEL_NO_HANDLE) {
         outcome_t outcome =
             request_handle(table, oriel_descriptor_handle(guess.below.descriptor), handle);
         if (outcome != FOUND) {
             return outcome;
         }
     }
-    oriel_queue_read(place, &leaf, sizeof leaf);
+    oriel_payload_read(place, &leaf, sizeof leaf);
     oriel_queue_settle();
     bool valid = leaf.is_leaf && leaf.version == first->version
                  && oriel_leaf_view(&leaf, address, view)
@@ -181,7 +182,7 @@ static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_le
         if (outcome != FOUND) {
             return outcome;
         }
-        oriel_queue_read(place, &node, sizeof node);
+        oriel_payload_read(place, &node, sizeof node);
         oriel_queue_settle();
         if (node.is_leaf) {
             table->leaf = ref;
@@ -196,8 +197,8 @@ static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_le
 
 static void ask_for_pause(const oriel_remote_table_t *table, uint64_t nanoseconds)
 {
-    oriel_queue_write(oriel_place_at(table->section, offsetof(oriel_section_t, pause_ns)),
-                      &nanoseconds, sizeof nanoseconds);
+    oriel_payload_write(oriel_place_at(table->section, offsetof(oriel_section_t, pause_ns)),
+                        &nanoseconds, sizeof nanoseconds);
     oriel_queue_settle();
 }
 

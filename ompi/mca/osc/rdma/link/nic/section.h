@@ -20,6 +20,8 @@ enum {
     ORIEL_STALE_WORDS = 256,
     ORIEL_SHELF_BLOCKS = 20,
     ORIEL_SHELF_FIRST_BLOCK = 16,
+    /* For a handle's number: GPU memory that is not registered, and is reached by messages. */
+    ORIEL_NO_HANDLE = ORIEL_HANDLES_MAX - 1,
 };
 
 /* A shelf is an array that grows by blocks, each twice the last, which stay until the window goes.

@@ -49,6 +49,7 @@ typedef struct {
 typedef enum {
     ORIEL_SERVED,
     ORIEL_SERVED_BAD_ADDRESS,
+    ORIEL_SERVED_GPU_FAILED,
     ORIEL_NOT_SERVED,
     ORIEL_HANDED_BACK, /* a reference that the target could not follow */
 } oriel_service_t;

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/apply.h"
+#include "ompi/mca/osc/rdma/core/gpu/apply.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/shortage.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
@@ -120,6 +121,10 @@ ORIEL_INLINE oriel_service_t execute(const caller_t *caller, oriel_reader_t read
             oriel_control_signal(control, item.run.length, (uint32_t) item.run.address);
         } else if (item.form == ORIEL_FORM_REFERENCE) {
             service = follow_reference(caller, item);
+        } else if (ORIEL_UNLIKELY(item.action.traits & ORIEL_ON_GPU)) {
+            if (!oriel_gpu_apply(&applier, item.action, &item.run, item.operand, item.result)) {
+                service = ORIEL_SERVED_GPU_FAILED;
+            }
         } else if (ORIEL_UNLIKELY(oriel_action_is_suspect(item.action))
                    && !oriel_run_is_usable(item.run, item.action)) {
             service = ORIEL_SERVED_BAD_ADDRESS;

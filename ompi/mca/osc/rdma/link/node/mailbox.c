@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/gpu/copy.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/node/channel.h"
 #include "ompi/mca/osc/rdma/link/node/cma.h"
@@ -31,6 +32,7 @@ typedef struct oriel_mailbox {
     oriel_channel_t *channel;
     oriel_parcel_t *open;
     uint64_t posted, collected;
+    uint64_t gpu_end; /* one past the last batch that CMA cannot apply */
     oriel_parcel_t *in_ring[ORIEL_RING_SLOTS];
     unsigned polls;       /* since the last reply */
     uint64_t deadline;    /* 0 until those polls have first read the clock */
@@ -120,6 +122,9 @@ static int report_failure(const oriel_target_t *target, oriel_service_t service)
         return oriel_fail(target->window->win, MPI_ERR_RMA_RANGE,
                           "An operation on rank %d met memory that is unmapped or protected.",
                           target->rank);
+    }
+    if (service == ORIEL_SERVED_GPU_FAILED) {
+        return oriel_gpu_fail_at(target->window->win, target->rank);
     }
     return oriel_fail(
         target->window->win, MPI_ERR_NO_MEM,
@@ -271,7 +276,8 @@ int oriel_mailbox_poll(void)
             post(mailbox);
         }
         completed += collect(mailbox);
-        if (mailbox->collected < mailbox->posted && (target_is_away(mailbox) || is_late(mailbox))) {
+        if (mailbox->collected < mailbox->posted && mailbox->collected >= mailbox->gpu_end
+            && (target_is_away(mailbox) || is_late(mailbox))) {
             claim_back(mailbox);
             completed += collect(mailbox);
         }
@@ -344,6 +350,9 @@ int oriel_mailbox_add_run(oriel_node_target_t *node, oriel_walk_t *walk, const o
     oriel_batch_t *batch = batch_with_room(node, walk->transfer->action, oriel_run_bytes(run));
     if (batch == NULL || !oriel_batch_add_run(batch, walk, run)) {
         return no_memory(node);
+    }
+    if (walk->transfer->action.traits & ORIEL_ON_GPU) {
+        node->mailbox->gpu_end = node->mailbox->posted + 1;
     }
     note_results(node, walk->transfer->action);
     return MPI_SUCCESS;

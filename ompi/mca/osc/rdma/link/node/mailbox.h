@@ -9,17 +9,19 @@
 
 #include "ompi/mca/osc/rdma/link/window.h"
 
-typedef struct {
+typedef struct oriel_node_target {
     oriel_target_t super;
     const oriel_neighbor_t *neighbor;
     struct oriel_mailbox *mailbox; /* found on first use; shared with the peer's other windows */
+    bool is_copying;               /* see gpu.h */
+    struct oriel_node_target *next_copying;
 } oriel_node_target_t;
 
 /** Queue a transfer whose range has been checked. Returns an MPI error class, having reported it.
  */
 int oriel_mailbox_transfer(oriel_node_target_t *node, const oriel_transfer_t *transfer);
 
-/** Likewise for one run just taken from `walk`, of at most ORIEL_WALK_STAGE_BYTES. */
+/** Likewise for one run just taken from `walk`, of at most ORIEL_PARCEL_RESULTS bytes. */
 int oriel_mailbox_add_run(oriel_node_target_t *node, oriel_walk_t *walk, const oriel_run_t *run);
 
 /** Let the target fetch the cache line at `address`, which may be any, while it is looked up. */

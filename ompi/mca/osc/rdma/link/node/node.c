@@ -4,6 +4,7 @@
 
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
+#include "ompi/mca/osc/rdma/link/node/gpu.h"
 #include "ompi/mca/osc/rdma/link/node/inbox.h"
 #include "ompi/mca/osc/rdma/link/node/mailbox.h"
 
@@ -74,7 +75,8 @@ static void anticipate(oriel_node_target_t *node, uint64_t address)
     enum { UNCACHED_DEPTH = 3 };
     oriel_memory_t *memory = &node->super.memory;
     bool mapped = memory->last.mapped_length != 0;
-    const void *guess = mapped ? oriel_pointer(address + memory->last.shift) : (const void *) memory;
+    const void *guess =
+        mapped ? oriel_pointer(address + memory->last.shift) : (const void *) memory;
     memory->finger.companion = guess;
     if (oriel_range_holds(memory->last.base, memory->last.length, address, 1)) {
         /* Perhaps it has been detached and attached again. */
@@ -90,6 +92,9 @@ static ORIEL_NOINLINE int check_and_route(oriel_node_target_t *node,
 {
     oriel_target_t *target = &node->super;
     oriel_reach_t reach = oriel_memory_reach(&target->memory, &transfer->target);
+    if (reach.on_gpu) {
+        return oriel_node_gpu_transfer(node, transfer);
+    }
     switch (reach.kind) {
     case ORIEL_REACH_MAPPED:
         go_direct(target, transfer, reach.shift);
@@ -135,12 +140,20 @@ static void node_unlock(oriel_target_t *target, bool exclusive)
     oriel_window_lock_release(&target->control->lock, exclusive);
 }
 
+static void complete_gpu_copies(const oriel_target_t *target)
+{
+    if (ORIEL_UNLIKELY(((const oriel_node_target_t *) target)->is_copying)) {
+        oriel_node_gpu_complete();
+    }
+}
+
 static void node_signal(oriel_target_t *target, oriel_signal_t signal)
 {
     const oriel_window_t *window = target->window;
     size_t offset = offsetof(oriel_control_t, signals)
                     + (size_t) (window->self - window->neighbors) * sizeof(oriel_signals_t)
                     + signal * sizeof(uint32_t);
+    complete_gpu_copies(target);
     if (target->completed != target->issued
         && oriel_mailbox_signal((oriel_node_target_t *) target, offset, target->sent[signal])) {
         return;
@@ -152,6 +165,7 @@ static void node_signal(oriel_target_t *target, oriel_signal_t signal)
 static void node_push(oriel_target_t *target, oriel_completion_t completion)
 {
     (void) completion;
+    complete_gpu_copies(target);
     oriel_mailbox_push((oriel_node_target_t *) target);
 }
 
@@ -162,6 +176,7 @@ static void node_close(oriel_target_t *target)
 
 static const oriel_link_t node_link = {
     .transfer = node_transfer,
+    .move_gpu = oriel_node_gpu_move,
     .lock = node_lock,
     .unlock = node_unlock,
     .signal = node_signal,

@@ -1,0 +1,221 @@
+#include "ompi/mca/osc/rdma/core/gpu/copy.h"
+
+#include "mpi.h"
+
+#include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/memory.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/core/unattached.h"
+
+/* No page is partly a GPU's and partly the host's. */
+enum { PAGE_BYTES = 4096 };
+
+static bool met_freed_memory;
+
+/* NULL for host memory. */
+static const oriel_gpu_allocation_t *locate(oriel_gpu_side_t *side, uint64_t address)
+{
+    oriel_gpu_allocation_t found;
+    if (address - side->allocation.base < side->allocation.length) {
+        return &side->allocation;
+    }
+    if (address / PAGE_BYTES + 1 == side->host_page || !oriel_gpu_find(address, &found)) {
+        side->host_page = address / PAGE_BYTES + 1;
+        return NULL;
+    }
+    side->allocation = found;
+    return &side->allocation;
+}
+
+/* How many of these bytes lie with the first: in its allocation, or like it on the host. */
+static uint64_t alike(oriel_gpu_side_t *side, uint64_t address, uint64_t length)
+{
+    const oriel_gpu_allocation_t *allocation = locate(side, address);
+    if (allocation != NULL) {
+        return oriel_min(length, allocation->base + allocation->length - address);
+    }
+    return locate(side, address + length - 1) == NULL ? length : PAGE_BYTES - address % PAGE_BYTES;
+}
+
+static oriel_run_t reversed(oriel_run_t run)
+{
+    return (oriel_run_t){oriel_run_block(&run, run.count - 1), run.length, run.count, -run.stride};
+}
+
+static bool is_in_one_place(oriel_gpu_side_t *side, oriel_run_t run)
+{
+    run = run.stride < 0 ? reversed(run) : run;
+    uint64_t span = oriel_run_block(&run, run.count - 1) + run.length - run.address;
+    return alike(side, run.address, span) == span;
+}
+
+static void survey(oriel_gpu_side_t *side, uint64_t address, oriel_gpu_allocation_t *first)
+{
+    if (locate(side, address) != NULL) {
+        oriel_gpu->adopt(&side->allocation);
+        side->allocation.adopted = true;
+        *first = first->length == 0 ? side->allocation : *first;
+    }
+}
+
+bool oriel_gpu_holds_any(const oriel_buffer_t *buffer, oriel_gpu_allocation_t *first)
+{
+    oriel_gpu_side_t side = {0};
+    oriel_cursor_t cursor;
+    oriel_cursor_start(&cursor, buffer);
+    first->length = 0;
+    for (uint64_t left = buffer->bytes; left > 0;) {
+        oriel_run_t run = oriel_cursor_next(&cursor, left);
+        left -= oriel_run_bytes(&run);
+        survey(&side, run.address, first);
+        /* A type of absolute addresses may be made of any allocations. */
+        for (uint64_t block = run.count == 1 || is_in_one_place(&side, run) ? run.count : 1;
+             block < run.count; block++) {
+            survey(&side, oriel_run_block(&run, block), first);
+        }
+    }
+    return first->length != 0;
+}
+
+static bool is_there(const oriel_gpu_side_t *side, const oriel_gpu_allocation_t *allocation,
+                     oriel_run_t run, oriel_action_t action)
+{
+    return allocation != NULL || !side->may_be_freed || oriel_run_is_usable(run, action);
+}
+
+/* Each run is in one place, and its blocks ascend without overlap. */
+static void copy_rows(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_t *from_side,
+                      oriel_run_t from)
+{
+    const oriel_gpu_allocation_t *writes = locate(to_side, to.address);
+    const oriel_gpu_allocation_t *reads = locate(from_side, from.address);
+    if (!is_there(to_side, writes, to, ORIEL_PUT) || !is_there(from_side, reads, from, ORIEL_GET)) {
+        met_freed_memory = true;
+    } else if (writes == NULL && reads == NULL) {
+        oriel_copy_blocks(to.address, to.stride, from.address, from.stride, to.length, to.count);
+    } else {
+        oriel_gpu_rows_t rows = {
+            to.address, from.address, (uint64_t) to.stride, (uint64_t) from.stride,
+            to.length,  to.count};
+        /* Of two, the one that is not a peer's. */
+        oriel_gpu->copy(writes == NULL || (reads != NULL && to_side->shift != 0) ? reads : writes,
+                        &rows);
+        oriel_counters.gpu_copies++;
+    }
+}
+
+static void copy_block(oriel_gpu_side_t *to_side, uint64_t to, oriel_gpu_side_t *from_side,
+                       uint64_t from, uint64_t length)
+{
+    for (uint64_t done = 0, bytes = 0; done < length; done += bytes) {
+        bytes = alike(from_side, from + done, alike(to_side, to + done, length - done));
+        copy_rows(to_side, oriel_run_of(to + done, bytes), from_side,
+                  oriel_run_of(from + done, bytes));
+    }
+}
+
+static bool makes_rows(oriel_gpu_side_t *side, oriel_run_t run)
+{
+    return run.stride >= (int64_t) run.length && is_in_one_place(side, run);
+}
+
+void oriel_gpu_copy_run(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_t *from_side,
+                        oriel_run_t from)
+{
+    to.address += to_side->shift;
+    from.address += from_side->shift;
+    if (to.stride < 0 && from.stride < 0) {
+        to = reversed(to);
+        from = reversed(from);
+    }
+    if (to.count > 1 && makes_rows(to_side, to) && makes_rows(from_side, from)) {
+        copy_rows(to_side, to, from_side, from);
+        return;
+    }
+    for (uint64_t block = 0; block < to.count; block++) {
+        copy_block(to_side, oriel_run_block(&to, block), from_side, oriel_run_block(&from, block),
+                   to.length);
+    }
+}
+
+/* What is left of the cursor's block, with the equal blocks that follow if it is whole. */
+static oriel_run_t ahead_of(oriel_cursor_t *cursor)
+{
+    if (cursor->rest.count == 0) {
+        oriel_cursor_next_node(cursor);
+    }
+    const oriel_run_t *rest = &cursor->rest;
+    return cursor->taken == 0
+               ? *rest
+               : oriel_run_of(rest->address + cursor->taken, rest->length - cursor->taken);
+}
+
+/* A longer block is taken as rows that touch. */
+static oriel_run_t in_rows_of(oriel_run_t run, uint64_t length)
+{
+    return run.length == length
+               ? run
+               : (oriel_run_t){run.address, length, run.length / length, (int64_t) length};
+}
+
+void oriel_gpu_copy(oriel_gpu_side_t *to_side, oriel_cursor_t *to, oriel_gpu_side_t *from_side,
+                    oriel_cursor_t *from, uint64_t bytes)
+{
+    while (bytes > 0) {
+        oriel_run_t writes = ahead_of(to);
+        oriel_run_t reads = ahead_of(from);
+        uint64_t length = oriel_min(bytes, oriel_min(writes.length, reads.length));
+        writes = in_rows_of(writes, length);
+        reads = in_rows_of(reads, length);
+        writes.count = reads.count =
+            oriel_min(bytes / length, oriel_min(writes.count, reads.count));
+        oriel_gpu_copy_run(to_side, writes, from_side, reads);
+        (void) oriel_cursor_next(to, oriel_run_bytes(&writes));
+        (void) oriel_cursor_next(from, oriel_run_bytes(&writes));
+        bytes -= oriel_run_bytes(&writes);
+    }
+}
+
+static void copy_packed(oriel_cursor_t *cursor, const void *packed, uint64_t bytes, bool packs)
+{
+    oriel_gpu_side_t sides[2] = {0};
+    oriel_buffer_t buffer = oriel_buffer_of(oriel_address(packed), bytes);
+    oriel_cursor_t row;
+    oriel_cursor_start(&row, &buffer);
+    oriel_gpu_copy(&sides[0], packs ? &row : cursor, &sides[1], packs ? cursor : &row, bytes);
+}
+
+void oriel_gpu_pack(oriel_cursor_t *cursor, void *packed, uint64_t bytes)
+{
+    copy_packed(cursor, packed, bytes, true);
+}
+
+void oriel_gpu_unpack(oriel_cursor_t *cursor, const void *packed, uint64_t bytes)
+{
+    copy_packed(cursor, packed, bytes, false);
+}
+
+const char *oriel_gpu_finish(void)
+{
+    const char *failure = oriel_gpu != NULL ? oriel_gpu->finish() : NULL;
+    if (met_freed_memory) {
+        met_freed_memory = false;
+        return "it was freed while it was in a window";
+    }
+    return failure;
+}
+
+int oriel_gpu_report(struct ompi_win_t *win, const char *failure)
+{
+    return failure == NULL
+               ? MPI_SUCCESS
+               : oriel_fail(win, MPI_ERR_OTHER, "GPU memory could not be copied: %s.", failure);
+}
+
+int oriel_gpu_fail_at(struct ompi_win_t *win, int rank)
+{
+    return oriel_fail(win, MPI_ERR_OTHER,
+                      "Rank %d could not copy its GPU memory, and operations were lost. Its driver "
+                      "has failed, or it has freed memory that is in the window.",
+                      rank);
+}

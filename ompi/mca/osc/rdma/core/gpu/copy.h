@@ -1,0 +1,42 @@
+/* Copying between buffers that may lie, in any part, on a GPU. Callers hold the process lock. */
+#ifndef ORIEL_GPU_COPY_H
+#define ORIEL_GPU_COPY_H
+
+#include "ompi/mca/osc/rdma/core/cursor.h"
+#include "opal/mca/common/oriel/gpu/gpu.h"
+
+/** One side of a series of copies, within one MPI call. It remembers what the driver has said. */
+typedef struct {
+    uint64_t shift;    /* from the addresses that are given to those here */
+    bool may_be_freed; /* a window's: see that what is no longer on a GPU exists at all */
+    oriel_gpu_allocation_t allocation;
+    uint64_t host_page;
+} oriel_gpu_side_t;
+
+/** Whether any of the buffer's bytes are on a GPU; `first` then has some. Adopts them all. */
+bool oriel_gpu_holds_any(const oriel_buffer_t *buffer, oriel_gpu_allocation_t *first);
+
+/** Start copying one run to another of the same length and count. */
+void oriel_gpu_copy_run(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_t *from_side,
+                        oriel_run_t from);
+
+/** Start copying the next `bytes` of one buffer to those of another. */
+void oriel_gpu_copy(oriel_gpu_side_t *to_side, oriel_cursor_t *to, oriel_gpu_side_t *from_side,
+                    oriel_cursor_t *from, uint64_t bytes);
+
+/** The same between a buffer and packed host memory. */
+void oriel_gpu_pack(oriel_cursor_t *cursor, void *packed, uint64_t bytes);
+void oriel_gpu_unpack(oriel_cursor_t *cursor, const void *packed, uint64_t bytes);
+
+/** Complete all copies. Returns NULL, or why one has failed. */
+const char *oriel_gpu_finish(void);
+
+struct ompi_win_t;
+
+/** The MPI error class for what oriel_gpu_finish has returned, having reported it. */
+int oriel_gpu_report(struct ompi_win_t *win, const char *failure);
+
+/** Likewise for a failure that a target has had. */
+int oriel_gpu_fail_at(struct ompi_win_t *win, int rank);
+
+#endif /* ORIEL_GPU_COPY_H */
