@@ -3,7 +3,8 @@
 
 # Autoconf's PACKAGE_* macros would clash with the host's.
 DEFS = -D_GNU_SOURCE -DORIEL_VERSION='"$(PACKAGE_VERSION)"'
-AM_CPPFLAGS = -I$(top_srcdir) $(HOST_CPPFLAGS) \
+# Open MPI's headers for Arm and POWER use typeof, which -std=c11 turns off.
+AM_CPPFLAGS = -I$(top_srcdir) -Dtypeof=__typeof__ $(HOST_CPPFLAGS) \
     -idirafter $(top_srcdir)/opal/mca/common/oriel/host/unshipped
 
 # test/run sets WERROR=-Werror.
