@@ -69,7 +69,7 @@ $(mpi_tests): %: %.c $(harness_objects) $(test_headers) $(flag_inputs)
 # The benchmarks and the tool tests' helpers stand alone.
 standalone = $(patsubst $(srcdir)/%.c,%,$(wildcard $(srcdir)/test/bench/*.c $(srcdir)/test/tools/*.c))
 
-$(standalone): %: %.c $(flag_inputs)
+$(standalone): %: %.c $(test_headers) $(flag_inputs)
 	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(MPICC) -D_GNU_SOURCE $(language) -O2 -o $@ $<
 
 CLEANFILES += $(harness_objects) $(mpi_tests) $(standalone)
