@@ -25,12 +25,12 @@ EXCUSES = (
 # These pass without making a window, so the witness has nothing to say.
 WINDOWLESS = "rma/allocmem rma/accfence2_am"
 WINDOWLESS_ON_ONE_HOST = "rma/win_shared_put_flush_get"
+WINDOWLESS_ACROSS_HOSTS = "rma/fence_shm"
 
 
 def makes_windows(test: str, across_hosts: bool) -> bool:
-    return not matches(test, WINDOWLESS) and (
-        across_hosts or not matches(test, WINDOWLESS_ON_ONE_HOST)
-    )
+    here = WINDOWLESS_ACROSS_HOSTS if across_hosts else WINDOWLESS_ON_ONE_HOST
+    return not matches(test, f"{WINDOWLESS} {here}")
 
 
 def excuse_for(test: str, route: str) -> str | None:
