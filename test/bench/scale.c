@@ -1,13 +1,13 @@
 /* What one more region, block or window costs when there are N. Arguments are as in bench.h, but
  * each case prints "NAME FIGURE" lines of its own: nanoseconds or bytes, for one of the N.
  *
- *   regions, regions_ascending   rank 1 attaches, rank 0 gets from each, rank 1 detaches
+ *   regions, regions_ascending   rank 1 attaches all; rank 0 gets from some, rank 1 detaches some
  *   blocks                       rank 0 puts to rank 1 through a type of irregular blocks
  *   windows                      any number of ranks; before and after each has put to all others
  */
 #include "bench.h"
 
-enum { REGION_WORDS = 2, MOST_GETS = 200000 };
+enum { REGION_WORDS = 2, MOST_SAMPLES = 200000 };
 
 static int rank, ranks;
 
@@ -78,25 +78,25 @@ static void regions(long count, int shuffled)
     show("bytes", (bytes_in_use() - before) / (double) count);
 
     /* The first pass takes the page faults, of which the larger table has more for each get. */
-    long gets = count < MOST_GETS ? count : MOST_GETS;
+    long samples = count < MOST_SAMPLES ? count : MOST_SAMPLES;
     for (int pass = 0; pass < 2; pass++) {
         start = now();
-        for (long i = 0; rank == 0 && i < gets; i++) {
+        for (long i = 0; rank == 0 && i < samples; i++) {
             int64_t word = -1;
-            long region = order[(pass * gets + i) % count];
+            long region = order[(pass * samples + i) % count];
             MPI_Get(&word, 1, MPI_INT64_T, 1, base + region * (MPI_Aint) sizeof *arena, 1,
                     MPI_INT64_T, win);
             MPI_Win_flush(1, win);
             expect(word == region, "a region's word");
         }
-        show_time(pass == 0 ? "first_get_ns" : "get_ns", start, gets);
+        show_time(pass == 0 ? "first_get_ns" : "get_ns", start, samples);
     }
 
     start = now();
-    for (long i = 0; rank == 1 && i < count; i++) {
+    for (long i = 0; rank == 1 && i < samples; i++) {
         MPI_Win_detach(win, arena[order[i]]);
     }
-    show_time("detach_ns", start, count);
+    show_time("detach_ns", start, samples);
     MPI_Win_unlock_all(win);
     MPI_Win_free(&win);
     release(arena);
