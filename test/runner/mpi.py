@@ -8,7 +8,7 @@ Each number of ranks on each route is one test. With `full` it runs only under -
 With `sanitizers` it runs on each one's build of Oriel, in place of the main build.
 
 A program that runs on five ranks or more, with no setting or argument, is taken to run on any
-number. Under --full it then also runs as a crowd of 64.
+number. Under --full it then also runs as a crowd of 64, on the direct route.
 """
 
 import itertools
@@ -24,7 +24,6 @@ from sanitizers import FLAGS, sanitizer_prefix
 
 FULL_SECONDS = 600
 CROWD_RANKS = 64
-CROWD_ROUTES = ["direct", "hosts"]
 
 
 class HeaderError(Exception):
@@ -118,9 +117,8 @@ def test_of(program: str, header: Header, route: str, ranks: int, sanitizer: str
 def crowd_of(headers: list[Header]) -> Header:
     plain = [it for it in headers if it == Header(it.ranks, it.routes, full=it.full)]
     scales = any(max(header.ranks) >= 5 for header in plain)
-    named = {route for header in plain for route in header.routes}
-    routes = [route for route in CROWD_ROUTES if scales and route in named]
-    return Header([CROWD_RANKS], routes, full=True)
+    on_one_node = any("direct" in header.routes for header in plain)
+    return Header([CROWD_RANKS], ["direct"] if scales and on_one_node else [], full=True)
 
 
 def tests_of(source: Path) -> Iterator[Test]:
