@@ -1,5 +1,6 @@
 #include "test/btl_strict/registry.h"
 
+#include "opal/mca/common/oriel/page_access.h"
 #include "opal/mca/rcache/base/base.h"
 #include "test/btl_strict/fatal.h"
 
@@ -115,12 +116,29 @@ static bool is_mapped(void *base, size_t size)
     return size > 0 && msync((char *) base - skew, size + skew, MS_ASYNC) == 0;
 }
 
+/* By the first and last page only, since asking faults them in. */
+static bool allows(void *base, size_t size, int32_t access)
+{
+    enum {
+        WRITES = MCA_BTL_REG_FLAG_LOCAL_WRITE | MCA_BTL_REG_FLAG_REMOTE_WRITE
+                 | MCA_BTL_REG_FLAG_REMOTE_ATOMIC
+    };
+    uintptr_t first = (uintptr_t) base / STRICT_PAGE,
+              last = ((uintptr_t) base + size - 1) / STRICT_PAGE;
+    return oriel_pages_allow((void *) (first * STRICT_PAGE), 1, access & WRITES)
+           && (last == first
+               || oriel_pages_allow((void *) (last * STRICT_PAGE), 1, access & WRITES));
+}
+
 static int device_register(void *context, void *base, size_t size,
                            mca_rcache_base_registration_t *entry)
 {
     (void) context;
     registration_t *registration = (registration_t *) entry;
     int status = is_mapped(base, size) ? OPAL_SUCCESS : OPAL_ERR_BAD_PARAM;
+    if (status == OPAL_SUCCESS && !allows(base, size, entry->access_flags)) {
+        status = OPAL_ERR_OUT_OF_RESOURCE;
+    }
     oriel_spin_lock(&lock);
     strict_counters.registrations++;
     if (status == OPAL_SUCCESS && !has_room(size)) {

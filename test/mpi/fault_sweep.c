@@ -7,7 +7,7 @@
 // run: ranks=3 routes=mailbox,hosts args=lasting full
 // run: ranks=3 routes=mailbox,nocma,message,hosts args=single full
 // A cached registration would look like a leak.
-// run: ranks=2 routes=strict args=lasting mca=rcache_oriel_max_count=0
+// run: ranks=2 routes=strict args=lasting mca=rcache_oriel_max_count=0 mca=btl_strict_thread=0
 // run: ranks=3 routes=strict-tight,strict-fallback args=lasting mca=rcache_oriel_max_count=0 full
 // run: ranks=3 routes=strict,strict-fallback args=single mca=rcache_oriel_max_count=0 full
 #define _GNU_SOURCE
@@ -203,6 +203,8 @@ static bool live(enum flavor flavor, bool uses_it_again)
         MPI_Win_set_errhandler(life.win, MPI_ERRORS_RETURN);
         if (flavor == DYNAMIC) {
             attach(&life);
+        } else {
+            inject_no_more(); /* the rest is as on a dynamic window */
         }
         use(&life);
         if (uses_it_again && total(errors) != 0) {
@@ -246,7 +248,7 @@ static void sweep(enum flavor flavor, enum failure failure, bool is_first)
         if (total(injection.has_struck) == 0) {
             EXPECT(errors, 0);
             AT_LEAST(failed_creations, 5);
-            AT_LEAST(attempt, failed_creations + 2);
+            AT_LEAST(attempt, failed_creations + (flavor == DYNAMIC ? 5 : 0));
             return;
         }
     }

@@ -60,12 +60,22 @@ static bool add_to(struct set *set, uint64_t member)
     return is_new;
 }
 
+/* dladdr is slow, so the last answers are kept. */
 static bool is_in_library(const void *caller, const char *name)
 {
-    Dl_info library;
-    const char *file =
-        is_watching && dladdr(caller, &library) ? strrchr(library.dli_fname, '/') : NULL;
-    return file && strstr(file, name);
+    enum { ANSWERS = 1021 };
+    static const void *callers[ANSWERS];
+    static const char *files[ANSWERS];
+    if (!is_watching) {
+        return false;
+    }
+    size_t place = (uintptr_t) caller % ANSWERS;
+    if (callers[place] != caller) {
+        Dl_info library;
+        callers[place] = caller;
+        files[place] = dladdr(caller, &library) ? strrchr(library.dli_fname, '/') : NULL;
+    }
+    return files[place] && strstr(files[place], name);
 }
 
 static bool is_in_oriel(const void *caller)
@@ -123,6 +133,12 @@ static void inject_begin(enum failure failure)
 static void inject_repeat(void)
 {
     failed_calls.count -= has_struck;
+}
+
+/* No new failure begins before the next inject_begin. */
+static void inject_no_more(void)
+{
+    pending_failure = NO_FAILURE;
 }
 
 /* Ends a lasting failure early. */

@@ -1,4 +1,5 @@
 #include "opal/mca/common/oriel/segment_file.h"
+#include "opal/mca/common/oriel/page_access.h"
 #include "opal/mca/common/oriel/segment_layout.h"
 
 #include <errno.h>
@@ -11,9 +12,6 @@
 
 #ifndef MFD_NOEXEC_SEAL
 #define MFD_NOEXEC_SEAL 8U
-#endif
-#ifndef MADV_POPULATE_WRITE
-#define MADV_POPULATE_WRITE 23
 #endif
 
 static int give_up(int fd)

@@ -14,6 +14,10 @@ uint64_t oriel_file_size_limit(void);
 
 uint64_t oriel_open_files_limit(void);
 
+/** Whether that many bytes alone are past a `ulimit -l` that binds this process, and against which
+ *  something is being counted. */
+bool oriel_exceeds_locked_limit(uint64_t bytes);
+
 /** RAM plus swap, in bytes. */
 uint64_t oriel_memory_limit(void);
 

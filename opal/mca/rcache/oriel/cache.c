@@ -177,11 +177,20 @@ static int pin(entry_t *entry, attempt_t attempt)
     return entry->client->pin(entry->client, attempt.span, attempt.access, entry->payload);
 }
 
+/* The question is slow, and a device that limits the number of registrations needs one eviction. */
+static bool evict_for(const oriel_cache_client_t *client, attempt_t attempt, size_t evicted)
+{
+    bool is_in_vain = evicted == 1 && client->is_hopeless != NULL
+                      && client->is_hopeless(attempt.span, attempt.access);
+    return !is_in_vain && oriel_cache_evict(client->cache);
+}
+
 /* Nothing is evicted for the sake of the wide attempt alone. It is repeated after each eviction,
  * because a device that limits the number of registrations then takes either. */
 static int pin_either(entry_t *entry, attempt_t wide, attempt_t exact, attempt_t *pinned)
 {
     bool differ = !oriel_span_covers(exact.span, wide.span) || exact.access != wide.access;
+    size_t evicted = 0;
     int error;
     do {
         if (differ && pin(entry, wide) == 0) {
@@ -189,7 +198,7 @@ static int pin_either(entry_t *entry, attempt_t wide, attempt_t exact, attempt_t
             return 0;
         }
         error = pin(entry, exact);
-    } while (error != 0 && oriel_cache_evict(entry->client->cache));
+    } while (error != 0 && evict_for(entry->client, exact, evicted++));
     *pinned = exact;
     return error;
 }

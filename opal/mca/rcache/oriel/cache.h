@@ -77,6 +77,8 @@ struct oriel_cache_client {
     /** Returns 0, or an error that is not ORIEL_CACHE_NO_MEMORY unless it means the same. */
     int (*pin)(oriel_cache_client_t *client, oriel_span_t pages, uint32_t access, void *payload);
     void (*unpin)(oriel_cache_client_t *client, void *payload);
+    /** Whether `pin` would refuse this even with an empty cache. May be NULL. */
+    bool (*is_hopeless)(oriel_span_t pages, uint32_t access);
 };
 
 enum { ORIEL_CACHE_NO_MEMORY = -2 };

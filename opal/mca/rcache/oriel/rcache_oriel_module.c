@@ -7,6 +7,8 @@
 
 #include "opal/mca/common/oriel/host/accelerator.h"
 #include "opal/mca/common/oriel/host/rcache.h"
+#include "opal/mca/common/oriel/page_access.h"
+#include "opal/mca/common/oriel/system_limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -76,6 +78,18 @@ static void unpin(oriel_cache_client_t *client, void *payload)
     mca_rcache_base_registration_t *registration = payload;
     module->resources.deregister_mem(module->resources.reg_data, registration);
     OBJ_DESTRUCT(registration);
+}
+
+/* BTLs report every refusal as a lack of resources. */
+static bool is_hopeless(oriel_span_t pages, uint32_t access)
+{
+    bool writes = access
+                  & (MCA_RCACHE_ACCESS_LOCAL_WRITE | MCA_RCACHE_ACCESS_REMOTE_WRITE
+                     | MCA_RCACHE_ACCESS_REMOTE_ATOMIC);
+    size_t size = oriel_span_size(pages);
+    return !(access >> FLAGS_SHIFT & ORIEL_RCACHE_DEVICE_MEMORY)
+           && (oriel_exceeds_locked_limit(size)
+               || !oriel_pages_allow((void *) pages.start, size, writes));
 }
 
 static int module_register(mca_rcache_base_module_t *module, void *address, size_t size,
@@ -165,7 +179,8 @@ mca_rcache_base_module_t *oriel_rcache_module_create(const mca_rcache_base_resou
         .registrant.client = {.payload_size =
                                   resources->sizeof_reg > least ? resources->sizeof_reg : least,
                               .pin = pin,
-                              .unpin = unpin},
+                              .unpin = unpin,
+                              .is_hopeless = is_hopeless},
         .resources = *resources,
         .print_stats = print_stats,
     };

@@ -1,14 +1,9 @@
 #include "ompi/mca/osc/rdma/core/unattached.h"
 
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "ompi/mca/osc/rdma/core/cursor.h"
-
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#define MADV_POPULATE_WRITE 23
-#endif
+#include "opal/mca/common/oriel/page_access.h"
 
 typedef struct {
     bool writes;
@@ -26,14 +21,8 @@ static bool is_usable(probe_t *probe, uint64_t address, uint64_t length)
     uint64_t page = (uint64_t) sysconf(_SC_PAGESIZE);
     probe->start = address / page * page;
     probe->end = (address + length + page - 1) / page * page;
-    void *start = oriel_pointer(probe->start);
-    length += address - probe->start;
-    if (madvise(start, length, probe->writes ? MADV_POPULATE_WRITE : MADV_POPULATE_READ) == 0) {
-        return true;
-    }
-    /* An empty range fails only for unknown advice. msync does nothing, but fails where no memory
-     * is. */
-    return madvise(NULL, 0, MADV_POPULATE_READ) != 0 && msync(start, length, MS_ASYNC) == 0;
+    return oriel_pages_allow(oriel_pointer(probe->start), address + length - probe->start,
+                             probe->writes);
 }
 
 static bool blocks_are_usable(probe_t *probe, const oriel_run_t *run)
