@@ -58,8 +58,8 @@ static int attach(oriel_module_t *module, void *base, size_t size)
     if (unregistered) {
         return oriel_fail(
             win, MPI_ERR_RMA_ATTACH,
-            "%zu bytes at %p cannot be registered with the network, and nothing is left to evict. "
-            "Raise the limit on locked memory (ulimit -l), or lower rcache_oriel_chunk_size if "
+            "%zu bytes at %p cannot be registered with the network. If they are all mapped, "
+            "raise the limit on locked memory (ulimit -l), or lower rcache_oriel_chunk_size if "
             "this is memory from MPI_Alloc_mem.",
             size, base);
     }

@@ -36,7 +36,7 @@ static bool is_usable(const mca_btl_base_module_t *btl)
     return (btl->btl_flags & flags) == flags && (btl->btl_atomic_flags & atomics) == atomics
            && btl->btl_put_alignment <= 1 && btl->btl_get_alignment <= ORIEL_CACHE_LINE
            && btl->btl_put_limit >= sizeof(uint64_t) && btl->btl_get_limit >= ORIEL_CACHE_LINE
-           && btl->btl_registration_handle_size <= sizeof(oriel_handle_t) && !is_shared_memory(btl);
+           && btl->btl_registration_handle_size < sizeof(oriel_handle_t) && !is_shared_memory(btl);
 }
 
 static void choose(void)
@@ -49,7 +49,7 @@ static void choose(void)
             && (oriel_device.btl == NULL || btl->btl_bandwidth > oriel_device.btl->btl_bandwidth)) {
             oriel_device.btl = btl;
             oriel_device.handle_bytes =
-                btl->btl_register_mem != NULL ? (btl->btl_registration_handle_size + 7) / 8 * 8 : 0;
+                btl->btl_register_mem != NULL ? (btl->btl_registration_handle_size + 8) / 8 * 8 : 0;
         }
     }
 }
@@ -103,10 +103,11 @@ bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access)
            && oriel_gpu_is_shareable(address, length, &allocation);
 }
 
-void oriel_device_export(oriel_registration_t registration, void *handle)
+void oriel_device_export(oriel_registration_t registration, bool is_read_only, void *handle)
 {
     if (registration != NULL) {
         memcpy(handle, registration, oriel_device.btl->btl_registration_handle_size);
+        ((unsigned char *) handle)[oriel_device.handle_bytes - 1] = is_read_only;
     }
 }
 

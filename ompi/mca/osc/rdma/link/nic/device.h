@@ -17,7 +17,7 @@ typedef struct {
 extern oriel_device_t oriel_device;
 
 typedef struct {
-    _Alignas(8) unsigned char bytes[MCA_BTL_REG_HANDLE_MAX_SIZE];
+    _Alignas(8) unsigned char bytes[MCA_BTL_REG_HANDLE_MAX_SIZE + 8];
 } oriel_handle_t;
 
 /** A place in another rank's registered memory. */
@@ -52,7 +52,14 @@ void oriel_device_deregister(oriel_registration_t registration);
 bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access);
 
 /** Write the `handle_bytes` that another rank needs. */
-void oriel_device_export(oriel_registration_t registration, void *handle);
+void oriel_device_export(oriel_registration_t registration, bool is_read_only, void *handle);
+
+/** The last of those bytes is not the BTL's. */
+ORIEL_INLINE bool oriel_device_is_read_only(const void *handle)
+{
+    return oriel_device.handle_bytes != 0
+           && ((const unsigned char *) handle)[oriel_device.handle_bytes - 1] != 0;
+}
 
 /** Poll the device and nothing else, so that no handler runs. Needs no lock. */
 void oriel_device_poll(void);

@@ -26,6 +26,7 @@ typedef struct oriel_handle_slot {
 } slot_t;
 
 static bool lacked_registration; /* during the attach under way */
+static bool is_read_only;        /* the last registration for peers */
 
 static oriel_nic_card_t *card_of(const oriel_exposure_t *exposure, int rank)
 {
@@ -55,6 +56,7 @@ static bool register_for_peers(const oriel_region_t *region, oriel_registration_
     uint64_t address = region->base;
     uint64_t length = region->length;
     uint32_t access = MCA_BTL_REG_FLAG_ACCESS_ANY;
+    is_read_only = false;
     if (oriel_region_is_on_gpu(region)) {
         return oriel_device_takes_gpu(address, length, &access)
                && oriel_queue_register(address, length, access, registration);
@@ -68,6 +70,7 @@ static bool register_for_peers(const oriel_region_t *region, oriel_registration_
         !oriel_run_is_usable(run, ORIEL_PUT)
         && oriel_device_register(address, length, MCA_BTL_REG_FLAG_REMOTE_READ, registration);
     lacked_registration |= !registered;
+    is_read_only = true;
     return registered;
 }
 
@@ -82,7 +85,7 @@ static bool keep_registered(oriel_exposure_t *exposure, const oriel_region_t *re
     if (!register_for_peers(region, &grown[exposure->kept_count])) {
         return false;
     }
-    oriel_device_export(grown[exposure->kept_count++], handle);
+    oriel_device_export(grown[exposure->kept_count++], is_read_only, handle);
     return true;
 }
 
@@ -237,6 +240,7 @@ static uint32_t take_slot(oriel_exposure_t *exposure, const oriel_region_t *regi
     if (registration == NULL) {
         return 0;
     }
+    bool is_for_gets = is_read_only; /* before a new shelf block is registered */
     uint64_t key = oriel_address(registration);
     if (opal_hash_table_get_value_uint64(&exposure->slot_of_registration, key, &known)
         == OPAL_SUCCESS) {
@@ -254,7 +258,8 @@ static uint32_t take_slot(oriel_exposure_t *exposure, const oriel_region_t *regi
     uint32_t index = exposure->first_free_slot;
     exposure->first_free_slot = exposure->slots[index].next_free;
     exposure->slots[index] = (slot_t){.registration = registration, .attaches = 1};
-    oriel_device_export(registration, shelf_entry(exposure, ORIEL_SHELF_HANDLES, index));
+    oriel_device_export(registration, is_for_gets,
+                        shelf_entry(exposure, ORIEL_SHELF_HANDLES, index));
     return index;
 }
 

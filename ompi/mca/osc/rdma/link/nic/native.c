@@ -7,6 +7,7 @@
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/nic/peer.h"
 #include "ompi/mca/osc/rdma/link/nic/payload.h"
+#include "ompi/mca/osc/rdma/link/nic/read_only.h"
 
 typedef union {
     uint32_t narrow;
@@ -96,6 +97,9 @@ int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *t
     }
     oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
     int error = oriel_nic_peer_check(peer, &transfer->target, &fitness);
+    if (error == MPI_SUCCESS) {
+        error = oriel_nic_check_writable(peer, transfer);
+    }
     if (error != MPI_SUCCESS) {
         return error;
     }

@@ -5,6 +5,7 @@
 #include "ompi/mca/osc/rdma/link/nic/accumulate.h"
 #include "ompi/mca/osc/rdma/link/nic/locks.h"
 #include "ompi/mca/osc/rdma/link/nic/payload.h"
+#include "ompi/mca/osc/rdma/link/nic/read_only.h"
 
 /* False if a region has vanished. */
 static bool move_block(oriel_nic_peer_t *peer, oriel_walk_t *walk, uint64_t address,
@@ -60,6 +61,9 @@ static int nic_transfer(oriel_target_t *target, const oriel_transfer_t *transfer
     oriel_nic_peer_t *peer = (oriel_nic_peer_t *) target;
     oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
     int error = oriel_nic_peer_check(peer, &transfer->target, &fitness);
+    if (error == MPI_SUCCESS) {
+        error = oriel_nic_check_writable(peer, transfer);
+    }
     if (error != MPI_SUCCESS) {
         return error;
     }
@@ -95,7 +99,7 @@ static bool nic_move_gpu(oriel_target_t *target, const oriel_transfer_t *transfe
     if (fitness == ORIEL_FOR_MESSAGES
         || oriel_nic_peer_place(peer, transfer->target.address, transfer->bytes, &place)
                != transfer->bytes
-        || !oriel_payload_move_gpu(place, transfer)) {
+        || oriel_device_is_read_only(place.handle) || !oriel_payload_move_gpu(place, transfer)) {
         return false;
     }
     oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_RDMA, transfer);
