@@ -13,8 +13,10 @@ enum { PAGE = 4096, PAGE_WORDS = PAGE / 8, CACHED = 50, TOO_LARGE = 24 << 20, PR
 
 static void *map(size_t bytes, int protection)
 {
-    void *pages = mmap(NULL, bytes, protection, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    char *pages = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     EXPECT(pages != MAP_FAILED, true);
+    pages[0] = 0; /* btl strict looks only at resident pages */
+    EXPECT(mprotect(pages, bytes, protection), 0);
     return pages;
 }
 

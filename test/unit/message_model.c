@@ -1,8 +1,9 @@
 /* The real encoder and the real server agree with a model, on a wire that reorders and repeats
- * messages and often has no room, while the sequence numbers wrap. */
+ * messages and often has no room, while the sequence numbers and the counts of signals wrap. */
 // sanitizers: asan
 #include <stdlib.h>
 
+#include "ompi/mca/osc/rdma/link/message/remote.h"
 #include "test/rig/mock_wire.h"
 #include "test/rig/operation.h"
 
@@ -112,7 +113,10 @@ static void run_epoch(int peer)
     CHECK(rig_take_error() == (in_range ? MPI_SUCCESS : MPI_ERR_RMA_RANGE));
     refused_epochs += !in_range;
     CHECK(rig_target(0)->control->lock.cpu == 0);
-    CHECK(target->heard->count[ORIEL_SIGNAL_COMPLETE] == target->sent[ORIEL_SIGNAL_COMPLETE]);
+    uint32_t signals = target->sent[ORIEL_SIGNAL_COMPLETE];
+    CHECK(oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals - 1));
+    CHECK(oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals));
+    CHECK(!oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals + 1));
     for (uint64_t i = 0; i < count; i++) {
         CHECK(memcmp(trials[i].result, trials[i].expected, 8 * trials[i].words) == 0);
     }
@@ -128,11 +132,15 @@ int main(void)
     rig_on_wait = misbehave;
     for (int round = 0; round < 8; round++) {
         rig_open(round % 2, message_bytes[round / 2], first_sequence);
+        oriel_remote_t *remote = (oriel_remote_t *) rig_target(1);
+        remote->heard.count[ORIEL_SIGNAL_COMPLETE] = remote->super.sent[ORIEL_SIGNAL_COMPLETE] =
+            UINT32_MAX - 2;
         memset(model, 0, sizeof model);
         for (int epoch = 0; epoch < EPOCHS; epoch++) {
             run_epoch(1 + epoch % RIG_PEERS);
         }
         CHECK(rig_awaited_sequence(1) < first_sequence);
+        CHECK(remote->super.sent[ORIEL_SIGNAL_COMPLETE] < EPOCHS);
         rig_close();
     }
     CHECK(overtakers > 0 && refused_epochs > 0 && refused_epochs < 8 * EPOCHS);
