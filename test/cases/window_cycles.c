@@ -4,21 +4,9 @@
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=3 routes=ucp full
-#include "support/check.h"
-#include <dirent.h>
+#include "support/process.h"
 
 enum { WARM_UP = 50, CYCLES = 500, WORDS = 1024 };
-
-static int descriptors(void)
-{
-    int count = 0;
-    DIR *directory = opendir("/proc/self/fd");
-    while (readdir(directory)) {
-        count++;
-    }
-    closedir(directory);
-    return count;
-}
 
 static void cycle(int64_t round)
 {
@@ -48,11 +36,11 @@ int main(int argc, char **argv)
     for (int round = 0; round < WARM_UP; round++) {
         cycle(round);
     }
-    long kib = resident_kib(), open_before = descriptors();
+    long kib = resident_kib(), open_before = count_descriptors();
     for (int round = WARM_UP; round < WARM_UP + CYCLES; round++) {
         cycle(round);
     }
-    AT_MOST(descriptors() - open_before, 4);
+    AT_MOST(count_descriptors() - open_before, 4);
     AT_MOST(resident_kib() - kib, 2 * CYCLES);
     return finish();
 }

@@ -5,9 +5,9 @@
 // run: ranks=2 routes=direct,mailbox,message,strict args=open args=2000
 // run: ranks=4 routes=direct,nocma,hosts,strict-mixed,ucp args=open args=2000 full
 // run: ranks=3 routes=direct,mailbox,hosts,strict args=windows args=200 sanitizers=asan full
+#include "support/process.h"
 #include "support/window.h"
 
-#include <dirent.h>
 #include <sys/resource.h>
 
 enum {
@@ -25,19 +25,14 @@ struct usage {
 
 static struct usage usage_now(void)
 {
-    struct usage usage = {.kib = resident_kib()};
-    DIR *descriptors = opendir("/proc/self/fd");
+    struct usage usage = {.descriptors = count_descriptors(), .kib = resident_kib()};
     FILE *maps = fopen("/proc/self/maps", "r");
-    if (!descriptors || !maps) {
+    if (!maps) {
         fail("cannot read /proc/self");
-    }
-    while (readdir(descriptors)) {
-        usage.descriptors++;
     }
     for (int letter; (letter = getc(maps)) != EOF;) {
         usage.mappings += letter == '\n';
     }
-    closedir(descriptors);
     fclose(maps);
     return usage;
 }
