@@ -306,7 +306,7 @@ static bool all_want_native_atomics(const oriel_roster_t *roster, const oriel_wi
 /* A rank that cannot register its part leaves its card blank, and is reached by messages. */
 static int exchange_nic_cards(const oriel_roster_t *roster, oriel_window_t *window, int error)
 {
-    size_t card_bytes = oriel_nic_card_bytes(roster->first_with_device->handle_bytes);
+    size_t card_bytes = oriel_nic_card_bytes(window, roster->first_with_device->handle_bytes);
     unsigned char *cards = window->nic_cards = calloc((size_t) window->size, card_bytes);
     oriel_enter();
     if (error == MPI_SUCCESS && cards == NULL) {

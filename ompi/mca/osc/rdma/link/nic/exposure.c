@@ -30,8 +30,8 @@ static bool is_read_only;        /* the last registration for peers */
 
 static oriel_nic_card_t *card_of(const oriel_exposure_t *exposure, int rank)
 {
-    return (oriel_nic_card_t *) (exposure->window->nic_cards
-                                 + (size_t) rank * oriel_nic_card_bytes(oriel_device.handle_bytes));
+    size_t card_bytes = oriel_nic_card_bytes(exposure->window, oriel_device.handle_bytes);
+    return (oriel_nic_card_t *) (exposure->window->nic_cards + (size_t) rank * card_bytes);
 }
 
 static unsigned char *handle_on(oriel_nic_card_t *card, oriel_part_t part)

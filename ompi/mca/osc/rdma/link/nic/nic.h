@@ -9,9 +9,12 @@
 #include "ompi/mca/osc/rdma/link/nic/section.h"
 #include "ompi/mca/osc/rdma/link/window.h"
 
-static inline size_t oriel_nic_card_bytes(size_t handle_bytes)
+/** Every rank keeps every card, so a dynamic window's leave out the handle that it has no use for.
+ */
+static inline size_t oriel_nic_card_bytes(const oriel_window_t *window, size_t handle_bytes)
 {
-    return sizeof(oriel_nic_card_t) + ORIEL_PARTS * handle_bytes;
+    size_t handles = window->dynamic ? ORIEL_PART_MEMORY : ORIEL_PARTS;
+    return sizeof(oriel_nic_card_t) + handles * handle_bytes;
 }
 
 /** Give the window an exposure, and fill in this rank's card. Failing to is an error, reported,

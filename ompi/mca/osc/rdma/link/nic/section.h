@@ -83,7 +83,7 @@ typedef enum {
     ORIEL_PARTS
 } oriel_part_t;
 
-/** A handle for each part follows. All zeros: RDMA does not reach this rank. */
+/** The handles of the window's parts follow. All zeros: RDMA does not reach this rank. */
 typedef struct {
     uint64_t addresses[ORIEL_PARTS];
     uint64_t memory_length;
