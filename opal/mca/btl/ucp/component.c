@@ -4,6 +4,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/ucp/choice.h"
 #include "opal/mca/btl/ucp/driver.h"
+#include "opal/mca/common/oriel/host/parameter.h"
 #include "opal/mca/common/oriel/host/version.h"
 #include "opal/util/output.h"
 
@@ -33,9 +34,9 @@ static void move_behind_others(void)
 static void register_number(const char *name, unsigned *storage, unsigned initial, const char *help)
 {
     *storage = initial;
-    (void) mca_base_component_var_register(&mca_btl_ucp_component.btl_version, name, help,
-                                           MCA_BASE_VAR_TYPE_UNSIGNED_INT, NULL, 0, 0,
-                                           OPAL_INFO_LVL_5, MCA_BASE_VAR_SCOPE_READONLY, storage);
+    oriel_parameter_register(&mca_btl_ucp_component.btl_version,
+                             &(oriel_parameter_t){name, storage, MCA_BASE_VAR_TYPE_UNSIGNED_INT,
+                                                  OPAL_INFO_LVL_5, .help = help});
 }
 
 static int component_register(void)

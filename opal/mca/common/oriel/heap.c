@@ -1,6 +1,7 @@
 /* A small block is a slot in a slab, which is a page run; a large block is a run of its own. */
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/page_runs.h"
+#include "opal/mca/common/oriel/release_watch.h"
 #include "opal/mca/common/oriel/size_class.h"
 #include "opal/mca/common/oriel/spin.h"
 #include "opal/mca/common/oriel/system_limits.h"
@@ -32,6 +33,7 @@ struct oriel_heap {
     oriel_list_t open_slabs[SLOT_CLASSES];
     slab_t *recent; /* that a slot was last taken from, or NULL */
     oriel_runs_t runs;
+    oriel_heap_usage_t usage;
 };
 
 /* A live block. */
@@ -65,6 +67,14 @@ static uint64_t low_bits(uint32_t count)
 static unsigned slot_class(size_t size)
 {
     return oriel_size_class((size + GRAIN - 1) / GRAIN);
+}
+
+static void count_bytes(oriel_heap_t *heap, size_t before, size_t after)
+{
+    heap->usage.bytes += after - before;
+    if (heap->usage.bytes > heap->usage.peak_bytes) {
+        heap->usage.peak_bytes = heap->usage.bytes;
+    }
 }
 
 static bool add_slab(oriel_heap_t *heap, unsigned size_class)
@@ -108,6 +118,7 @@ static void *take_slot(oriel_heap_t *heap, unsigned size_class)
     if (++slab->used == slab->slots) {
         oriel_list_remove(open, &slab->in_class);
     }
+    count_bytes(heap, 0, slab->slot_size);
     return slab->run->start + slot * slab->slot_size;
 }
 
@@ -135,6 +146,7 @@ static void *take_block(oriel_heap_t *heap, size_t size, size_t alignment)
         return take_slot(heap, slot_class((size + alignment - 1) & ~(alignment - 1)));
     }
     oriel_run_t *run = oriel_runs_take(&heap->runs, size, alignment);
+    count_bytes(heap, 0, run != NULL ? run->size : 0);
     return run != NULL ? run->start : NULL;
 }
 
@@ -168,7 +180,9 @@ static bool resize_in_place(oriel_heap_t *heap, const block_t *block, size_t siz
     if (block->run->slab != NULL) {
         return size <= block->size;
     }
-    return oriel_runs_resize(&heap->runs, block->run, size);
+    bool is_resized = oriel_runs_resize(&heap->runs, block->run, size);
+    count_bytes(heap, block->size, block->run->size);
+    return is_resized;
 }
 
 void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment)
@@ -181,6 +195,8 @@ void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment)
     if (!oriel_segments_inherited) {
         lock(heap);
         block = take_block(heap, size > 0 ? size : 1, alignment > GRAIN ? alignment : GRAIN);
+        heap->usage.allocations += block != NULL;
+        heap->usage.failures += block == NULL;
         oriel_spin_unlock(&heap->lock);
     }
     if (block == NULL) {
@@ -233,6 +249,8 @@ void oriel_heap_free(oriel_heap_t *heap, void *block)
     block_t found;
     lock(heap);
     if (find_block(heap, block, &found)) {
+        oriel_release_announce(block, found.size, "MPI_Free_mem or MPI_Win_free");
+        count_bytes(heap, found.size, 0);
         if (found.run->slab != NULL) {
             release_slot(heap, found.run->slab, found.slot);
         } else {
@@ -275,6 +293,17 @@ void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size)
     lock(heap);
     heap->runs.huge_page_size = page_size;
     oriel_spin_unlock(&heap->lock);
+}
+
+oriel_heap_usage_t oriel_heap_usage(oriel_heap_t *heap)
+{
+    oriel_heap_usage_t usage = {0};
+    if (!oriel_segments_inherited) {
+        oriel_spin_lock(&heap->lock);
+        usage = heap->usage;
+        oriel_spin_unlock(&heap->lock);
+    }
+    return usage;
 }
 
 oriel_heap_t *oriel_heap_create(void)

@@ -33,6 +33,13 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
  * exits. */
 void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size);
 
+/** Bytes are those of the blocks handed out, which are rounded up to a size class or to pages. */
+typedef struct {
+    unsigned long allocations, failures, bytes, peak_bytes;
+} oriel_heap_usage_t;
+
+oriel_heap_usage_t oriel_heap_usage(oriel_heap_t *heap);
+
 /** Another heap like the pool, which lasts until the process exits; or NULL. */
 oriel_heap_t *oriel_heap_create(void);
 

@@ -7,7 +7,6 @@
 
 #define SMALLEST_PAGE ((size_t) 4 << 10)
 #define LARGEST_PAGE ((size_t) 16 << 30)
-#define HOST_DEFAULT_HUGE_PAGE ((size_t) 2 << 20)
 
 static bool starts_with(const char *hint, const char *prefix)
 {
@@ -39,7 +38,7 @@ bool oriel_is_page_size(size_t size)
     return size >= SMALLEST_PAGE && size <= LARGEST_PAGE && (size & (size - 1)) == 0;
 }
 
-oriel_hints_t oriel_hints_parse(const char *text)
+oriel_hints_t oriel_hints_parse(const char *text, size_t huge_page_size)
 {
     static const char page_size_key[] = "page_size=";
     oriel_hints_t hints = {0};
@@ -49,7 +48,7 @@ oriel_hints_t oriel_hints_parse(const char *text)
         if (is(text, end, "mpool=oriel")) {
             hints.names_oriel = true;
         } else if (is(text, end, "mpool=hugepage")) {
-            hints.page_size = hints.page_size != 0 ? hints.page_size : HOST_DEFAULT_HUGE_PAGE;
+            hints.page_size = hints.page_size != 0 ? hints.page_size : huge_page_size;
         } else if (starts_with(text, page_size_key)) {
             hints.page_size = parse_page_size(text + strlen(page_size_key), end);
         } else if (starts_with(text, "mpool=") || starts_with(text, "memkind_")) {

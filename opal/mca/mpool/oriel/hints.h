@@ -11,8 +11,8 @@ typedef struct {
     size_t page_size; /* 0 unless a possible one was asked for */
 } oriel_hints_t;
 
-/** `text` may be NULL. What is not understood is ignored. */
-oriel_hints_t oriel_hints_parse(const char *text);
+/** `text` may be NULL. What is not understood is ignored. mpool=hugepage means `huge_page_size`. */
+oriel_hints_t oriel_hints_parse(const char *text, size_t huge_page_size);
 
 /** Whether some system might have pages of this size. */
 bool oriel_is_page_size(size_t size);

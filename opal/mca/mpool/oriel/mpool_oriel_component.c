@@ -2,13 +2,14 @@
 #include "opal_config.h"
 
 #include "opal/constants.h"
-#include "opal/mca/base/mca_base_var.h"
+#include "opal/mca/base/mca_base_pvar.h"
 #include "opal/util/output.h"
 
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/mpool.h"
 #include "opal/mca/common/oriel/host/osc_name.h"
 #include "opal/mca/common/oriel/host/threads.h"
+#include "opal/mca/common/oriel/host/parameter.h"
 #include "opal/mca/common/oriel/host/version.h"
 #include "opal/mca/common/oriel/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
@@ -30,7 +31,7 @@ typedef struct {
 static bool enable;
 static int priority;
 static size_t retention;
-static size_t page_size;
+static size_t page_size, hinted_huge_page_size;
 static int numa_policy;
 
 static void *pool_alloc(mca_mpool_base_module_t *module, size_t size, size_t alignment,
@@ -87,7 +88,7 @@ static module_t *module_for(size_t wanted_page_size)
 
 static int component_query(const char *text, int *bid, mca_mpool_base_module_t **module)
 {
-    oriel_hints_t hints = oriel_hints_parse(text);
+    oriel_hints_t hints = oriel_hints_parse(text, hinted_huge_page_size);
     if (hints.wants_other_memory) {
         return OPAL_ERR_NOT_FOUND;
     }
@@ -97,62 +98,100 @@ static int component_query(const char *text, int *bid, mca_mpool_base_module_t *
     return OPAL_SUCCESS;
 }
 
-static void register_parameter(const char *name, const char *help, mca_base_var_type_t type,
-                               mca_base_var_info_lvl_t level, void *storage)
+static const mca_base_var_enum_value_t numa_policies[] = {{ORIEL_NUMA_FIRST_TOUCH, "first_touch"},
+                                                          {ORIEL_NUMA_LOCAL, "local"},
+                                                          {ORIEL_NUMA_INTERLEAVE, "interleave"},
+                                                          {0, NULL}};
+
+static const oriel_parameter_t parameters[] = {
+    {"enable", &enable, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3,
+     .help = "Serve MPI_Alloc_mem and MPI_Win_allocate from memory that the node's other ranks can "
+             "map. Such memory is shared with a forked child and gets no transparent huge pages"},
+    {"priority", &priority, MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_6,
+     .help = "Priority of this pool; it serves plain MPI_Alloc_mem only above 50"},
+    {"retention", &retention, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4,
+     .help = "Bytes of freed memory that each process keeps for reuse; the rest goes back to the "
+             "system"},
+    {"page_size", &page_size, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4,
+     .help = "Size of the huge pages to use while the system has any, such as 2M; 0 for ordinary "
+             "pages. A process keeps its huge pages until it exits"},
+    {"numa", &numa_policy, MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_4, .choices = numa_policies,
+     .help = "Where the pool's pages go: near whichever rank touches them first, to the NUMA node "
+             "that their owner is bound to, or to all nodes in turn"},
+};
+
+typedef struct {
+    const char *name;
+    int class;
+    size_t offset;
+    const char *help;
+} counter_t;
+
+static const counter_t counters[] = {
+    {"allocations", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_usage_t, allocations),
+     "Blocks handed out for MPI_Alloc_mem and for allocated windows"},
+    {"failures", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_usage_t, failures),
+     "Requests that the pool had no room for, and left to private memory"},
+    {"bytes", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_usage_t, bytes),
+     "Bytes in the blocks that are in use now"},
+    {"bytes_peak", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_usage_t, peak_bytes),
+     "Most bytes that were in use at once, added up over the page sizes"},
+};
+
+static unsigned long counter_of(const counter_t *counter, oriel_heap_t *heap)
 {
-    mca_base_component_var_register(&mca_mpool_oriel_component.mpool_version, name, help, type,
-                                    NULL, 0, 0, level, MCA_BASE_VAR_SCOPE_READONLY, storage);
+    oriel_heap_usage_t usage = heap != NULL ? oriel_heap_usage(heap) : (oriel_heap_usage_t){0};
+    return *(const unsigned long *) ((const char *) &usage + counter->offset);
 }
 
-static int register_numa_parameter(void)
+static int read_counter(const mca_base_pvar_t *variable, void *value, void *object)
 {
-    static const mca_base_var_enum_value_t names[] = {{ORIEL_NUMA_FIRST_TOUCH, "first_touch"},
-                                                      {ORIEL_NUMA_LOCAL, "local"},
-                                                      {ORIEL_NUMA_INTERLEAVE, "interleave"},
-                                                      {0, NULL}};
-    mca_base_var_enum_t *values;
-    int error = mca_base_var_enum_create("mpool_oriel_numa_policies", names, &values);
-    if (error != OPAL_SUCCESS) {
-        return error;
+    (void) object;
+    unsigned long sum = counter_of(variable->ctx, &oriel_pool);
+    pthread_mutex_lock(&hinted_lock);
+    for (size_t i = 0; i < sizeof hinted_modules / sizeof *hinted_modules; i++) {
+        sum += counter_of(variable->ctx, hinted_modules[i].heap);
     }
-    numa_policy = ORIEL_NUMA_FIRST_TOUCH;
-    mca_base_component_var_register(
-        &mca_mpool_oriel_component.mpool_version, "numa",
-        "Where the pool's pages go: near whichever rank touches them first, to the NUMA node that "
-        "their owner is bound to, or to all nodes in turn",
-        MCA_BASE_VAR_TYPE_INT, values, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
-        &numa_policy);
-    OBJ_RELEASE(values);
+    pthread_mutex_unlock(&hinted_lock);
+    *(unsigned long *) value = sum;
     return OPAL_SUCCESS;
 }
 
 static int component_register(void)
 {
+    const mca_base_component_t *component = &mca_mpool_oriel_component.mpool_version;
     if (!oriel_host_matches("mpool oriel")) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
     oriel_host_announce_osc();
     enable = true;
-    register_parameter("enable",
-                       "Serve MPI_Alloc_mem and MPI_Win_allocate from memory that the node's other "
-                       "ranks can map. Such memory is shared with a forked child and gets no "
-                       "transparent huge pages",
-                       MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3, &enable);
     priority = DEFAULT_PRIORITY;
-    register_parameter("priority",
-                       "Priority of this pool; it serves plain MPI_Alloc_mem only above 50",
-                       MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_6, &priority);
     retention = ORIEL_HEAP_DEFAULT_RETENTION;
-    register_parameter("retention",
-                       "Bytes of freed memory that each process keeps for reuse; the rest goes "
-                       "back to the system",
-                       MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4, &retention);
     page_size = 0;
-    register_parameter("page_size",
-                       "Size of the huge pages to use while the system has any, such as 2M; 0 for "
-                       "ordinary pages. A process keeps its huge pages until it exits",
-                       MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4, &page_size);
-    return register_numa_parameter();
+    numa_policy = ORIEL_NUMA_FIRST_TOUCH;
+    for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
+        oriel_parameter_register(component, &parameters[i]);
+    }
+    for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
+        mca_base_component_pvar_register(
+            component, counters[i].name, counters[i].help, OPAL_INFO_LVL_4, counters[i].class,
+            MCA_BASE_VAR_TYPE_UNSIGNED_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+            MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_counter, NULL, NULL,
+            (void *) &counters[i]);
+    }
+    return OPAL_SUCCESS;
+}
+
+/* What the hint mpool=hugepage means to the host's pool of that name, which registers an int. */
+static size_t host_huge_page_size(void)
+{
+    enum { HOST_DEFAULT = 2 << 20 };
+    const int *value = NULL;
+    int index = mca_base_var_find("opal", "mpool", "hugepage", "page_size");
+    return index >= 0 && mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS
+                   && value != NULL && oriel_is_page_size((size_t) *value)
+               ? (size_t) *value
+               : HOST_DEFAULT;
 }
 
 static int component_open(void)
@@ -165,6 +204,7 @@ static int component_open(void)
         page_size = 0;
     }
     oriel_heap_uses_threads = &opal_uses_threads;
+    hinted_huge_page_size = host_huge_page_size();
     configure(&oriel_pool, page_size);
     oriel_numa_start((oriel_numa_policy_t) numa_policy);
     oriel_pool_enabled = true;

@@ -8,6 +8,7 @@
 #include "opal/runtime/opal_params.h"
 
 #include "opal/mca/common/oriel/host/osc_name.h"
+#include "opal/mca/common/oriel/host/parameter.h"
 #include "opal/mca/common/oriel/host/version.h"
 
 #include <string.h>
@@ -86,31 +87,24 @@ static void register_counters(void)
 }
 
 static void register_parameter(const char *name, const char *help, mca_base_var_type_t type,
-                               mca_base_var_enum_t *values, void *storage)
+                               const mca_base_var_enum_value_t *values, void *storage)
 {
-    mca_base_component_var_register(&mca_rcache_oriel_component.rcache_version, name, help, type,
-                                    values, 0, 0, OPAL_INFO_LVL_4, MCA_BASE_VAR_SCOPE_READONLY,
-                                    storage);
+    oriel_parameter_register(
+        &mca_rcache_oriel_component.rcache_version,
+        &(oriel_parameter_t){name, storage, type, OPAL_INFO_LVL_4, help, .choices = values});
 }
 
-static int register_monitor_parameter(void)
+static void register_monitor_parameter(void)
 {
     const mca_base_var_enum_value_t names[] = {{HOOKS, monitors[HOOKS]->name},
                                                {USERFAULTFD, monitors[USERFAULTFD]->name},
                                                {NONE, monitors[NONE]->name},
                                                {0, NULL}};
-    mca_base_var_enum_t *values;
-    int error = mca_base_var_enum_create("rcache_oriel_monitors", names, &values);
-    if (error != OPAL_SUCCESS) {
-        return error;
-    }
     first_monitor = HOOKS;
     register_parameter("monitor",
                        "How to learn that memory was unmapped; one that is unavailable falls back "
                        "to the next. With none, only pool memory stays cached",
-                       MCA_BASE_VAR_TYPE_INT, values, &first_monitor);
-    OBJ_RELEASE(values);
-    return OPAL_SUCCESS;
+                       MCA_BASE_VAR_TYPE_INT, names, &first_monitor);
 }
 
 static int component_register(void)
@@ -136,7 +130,8 @@ static int component_register(void)
     register_parameter("print_stats", "Print each cache's counters at the end of the run",
                        MCA_BASE_VAR_TYPE_BOOL, NULL, &print_stats);
     register_counters();
-    return register_monitor_parameter();
+    register_monitor_parameter();
+    return OPAL_SUCCESS;
 }
 
 /* The BTLs name grdma in their source. This library is never unloaded, so the pointer stays good.

@@ -93,6 +93,9 @@ static int allocate_memory(plan_t *plan)
     size_t size = bytes_to_allocate(plan);
     size_t alignment = oriel_info_alignment(
         plan->info, shared || size >= page_size() ? page_size() : ORIEL_CACHE_LINE);
+    if (alignment < oriel_settings.minimum_memory_alignment) {
+        alignment = oriel_settings.minimum_memory_alignment;
+    }
     if (size == 0) {
         return MPI_SUCCESS;
     }
@@ -229,8 +232,9 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
         .size = size,
         .disp_unit = disp_unit,
         .wants_native_atomics =
-            oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic)
-            || oriel_info_is_elementwise(info),
+            oriel_settings.network_max_amo != 0
+            && (oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic)
+                || oriel_info_is_elementwise(info)),
         .wants_own_pages = oriel_info_flag(info, "alloc_shared_noncontig", false)};
     int error = oriel_roster_introduce(&plan.roster, &module->window, mine);
     if (error == MPI_SUCCESS) {

@@ -1,4 +1,5 @@
-/* The component's MCA parameters and performance variables, which component.c registers. */
+/* The component's MCA parameters and performance variables, of which parameters.c and
+ * diagnostics/variables.c have the lists. */
 #ifndef ORIEL_SETTINGS_H
 #define ORIEL_SETTINGS_H
 
@@ -7,16 +8,23 @@
 enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE, ORIEL_LINK_NIC };
 
 typedef struct {
+    unsigned priority;
     int link;
     bool progress_thread;
     unsigned progress_interval; /* microseconds */
     unsigned subscribers;
     bool acc_single_intrinsic;
+    bool acc_use_amo;
+    unsigned long network_max_amo;
+    size_t minimum_memory_alignment;
     bool allow_unattached;
     bool check_memory;
     bool cma;
     bool no_locks;
     bool gpu;
+    bool report;
+    char *report_file; /* or NULL */
+    bool audit;
 } oriel_settings_t;
 
 /* Guarded by the process lock. */

@@ -4,6 +4,7 @@
  * size that it takes are atomic against each other.
  */
 #include "ompi/mca/osc/rdma/core/error.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/nic/peer.h"
 #include "ompi/mca/osc/rdma/link/nic/payload.h"
@@ -73,7 +74,7 @@ static uint64_t apply(oriel_place_t place, oriel_action_t action, const unsigned
                                         number_at(operand, size), size);
     }
     mca_btl_base_atomic_op_t op = device_operation(action);
-    if (op != MCA_BTL_ATOMIC_LAST) {
+    if (op != MCA_BTL_ATOMIC_LAST && oriel_settings.acc_use_amo) {
         return oriel_queue_atomic(place, op, number_at(operand, size), size);
     }
     for (uint64_t expected = 0, old = 0;; expected = old) {

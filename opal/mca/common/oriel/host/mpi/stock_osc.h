@@ -4,6 +4,7 @@
 
 #include "ompi_config.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "ompi/mca/osc/base/base.h"
@@ -32,6 +33,15 @@ static inline void oriel_host_retire_stock_osc(const ompi_osc_base_component_t *
             other->osc_query = oriel_host_decline;
         }
     }
+}
+
+/** osc/monitoring wraps only components whose names it was built with, and the host unloads a
+ *  component by the name that it was loaded under. */
+static inline void oriel_host_pass_for_stock_osc(ompi_osc_base_component_t *ours, bool passes)
+{
+    (void) snprintf(ours->osc_version.mca_component_name,
+                    sizeof ours->osc_version.mca_component_name, "%s",
+                    passes ? "rdma" : ORIEL_OSC_NAME);
 }
 
 #endif /* ORIEL_HOST_STOCK_OSC_H */

@@ -1,0 +1,163 @@
+#include "ompi/mca/osc/rdma/diagnostics/report.h"
+
+#include "ompi_config.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "ompi/communicator/communicator.h"
+#include "ompi/mca/coll/base/coll_tags.h"
+#include "ompi/mca/hook/base/base.h"
+#include "ompi/mca/pml/pml.h"
+
+#include "ompi/mca/osc/rdma/api/ledger.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/diagnostics/print.h"
+
+/* No receive of the program's matches it, and the program's own collectives are over. */
+enum { TAG = MCA_COLL_BASE_TAG_GATHERV };
+
+static oriel_summary_t summary, received;
+static oriel_job_t job;
+static char directory[PATH_MAX]; /* the working one at the start */
+static ompi_hook_base_component_t hooks;
+
+static bool is_first_of_job(const oriel_window_t *window)
+{
+    for (int rank = 0; rank < window->rank; rank++) {
+        if (ompi_group_get_proc_name(window->win->w_group, rank).jobid == OPAL_PROC_MY_NAME.jobid) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void add_window(oriel_module_t *module)
+{
+    const oriel_window_t *window = &module->window;
+    oriel_row_t row = {.windows = is_first_of_job(window),
+                       .ranks = window->size,
+                       .has_users_memory =
+                           window->dynamic || window->win->w_flavor == MPI_WIN_FLAVOR_CREATE,
+                       .tally = window->tally};
+    memcpy(row.name, window->win->w_name, strnlen(window->win->w_name, sizeof row.name - 1));
+    oriel_summary_add(&summary, &row);
+}
+
+static int gather(int rank)
+{
+    int error = OMPI_SUCCESS;
+    for (int step = 1; step < job.ranks && error == OMPI_SUCCESS; step *= 2) {
+        if (rank & step) {
+            oriel_summary_sort(&summary, ORIEL_SUMMARY_NAMES);
+            return MCA_PML_CALL(send(&summary, oriel_summary_bytes(&summary), MPI_BYTE, rank - step,
+                                     TAG, MCA_PML_BASE_SEND_STANDARD, MPI_COMM_WORLD));
+        }
+        if (rank + step < job.ranks) {
+            received.count = 0;
+            error = MCA_PML_CALL(recv(&received, sizeof received, MPI_BYTE, rank + step, TAG,
+                                      MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+            oriel_summary_merge(&summary, &received);
+        }
+    }
+    return error;
+}
+
+static bool wants_file(void)
+{
+    return oriel_settings.report_file != NULL && oriel_settings.report_file[0] != '\0';
+}
+
+/* A spawned job inherits the parameter, and must not overwrite its parent's file. */
+static FILE *open_file(void)
+{
+    const char *given = oriel_settings.report_file;
+    bool relative = given[0] != '/' && directory[0] != '\0';
+    char suffix[32] = "";
+    char path[PATH_MAX];
+    if (job.spawned) {
+        (void) snprintf(suffix, sizeof suffix, ".%u", (unsigned) OPAL_PROC_MY_NAME.jobid);
+    }
+    if (snprintf(path, sizeof path, "%s%s%s%s", relative ? directory : "", relative ? "/" : "",
+                 given, suffix)
+        >= (int) sizeof path) {
+        errno = ENAMETOOLONG;
+        return NULL;
+    }
+    return fopen(path, "we");
+}
+
+static bool write_file(void)
+{
+    FILE *file = open_file();
+    if (file != NULL) {
+        oriel_print_json(file, job, &summary);
+        bool failed = ferror(file);
+        if (fclose(file) == 0 && !failed) {
+            return true;
+        }
+    }
+    (void) fprintf(stderr, "Oriel: cannot write osc_rdma_report_file, %s: %s.\n",
+                   oriel_settings.report_file, strerror(errno));
+    return false;
+}
+
+/* In one piece, so that no other rank's output lands inside it. */
+static void write_text(void)
+{
+    char *text = NULL;
+    size_t length = 0;
+    FILE *memory = open_memstream(&text, &length);
+    oriel_print_text(memory != NULL ? memory : stderr, job, &summary);
+    if (memory != NULL && fclose(memory) == 0) {
+        (void) fputs(text, stderr);
+    }
+    free(text);
+}
+
+static int finish(MPI_Comm comm, int key, void *value, void *context)
+{
+    (void) comm, (void) key, (void) value, (void) context;
+    int rank = ompi_comm_rank(MPI_COMM_WORLD);
+    (void) ompi_hook_base_deregister_callbacks(&hooks);
+    oriel_enter();
+    oriel_ledger_watch(NULL);
+    oriel_ledger_visit(add_window);
+    oriel_leave();
+    if (gather(rank) != OMPI_SUCCESS) {
+        (void) fprintf(stderr, "Oriel: rank %d cannot pass on its part of the report.\n", rank);
+    } else if (rank == 0 && (summary.count > 0 || !job.spawned)
+               && !(wants_file() && write_file())) {
+        write_text();
+    }
+    return MPI_SUCCESS;
+}
+
+/* MPI_Finalize deletes the attributes of MPI_COMM_SELF in reverse order, so this one goes after
+ * those with which libraries free their windows. */
+static void start(int argc, char **argv, int requested, int *provided)
+{
+    (void) argc, (void) argv, (void) requested, (void) provided;
+    MPI_Comm parent = MPI_COMM_NULL;
+    int key = MPI_KEYVAL_INVALID;
+    PMPI_Comm_get_parent(&parent);
+    job =
+        (oriel_job_t){.ranks = ompi_comm_size(MPI_COMM_WORLD), .spawned = parent != MPI_COMM_NULL};
+    if (getcwd(directory, sizeof directory) == NULL) {
+        directory[0] = '\0';
+    }
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL);
+    PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+    PMPI_Comm_free_keyval(&key);
+}
+
+void oriel_report_init(void)
+{
+    if (oriel_settings.report || wants_file()) {
+        hooks.hookm_mpi_init_bottom = start;
+        (void) ompi_hook_base_register_callbacks(&hooks);
+        oriel_ledger_watch(add_window);
+    }
+}

@@ -1,0 +1,103 @@
+#include "ompi/mca/osc/rdma/parameters.h"
+
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "opal/mca/common/oriel/host/parameter.h"
+
+#define SETTING(field, kind, number)                                                    \
+    .name = #field, .storage = &oriel_settings.field, .type = MCA_BASE_VAR_TYPE_##kind, \
+    .level = OPAL_INFO_LVL_##number
+#define IGNORED(field, kind)                                                     \
+    .name = #field, .storage = &ignored.field, .type = MCA_BASE_VAR_TYPE_##kind, \
+    .level = OPAL_INFO_LVL_9
+#define NO_EFFECT "Accepted as by the stock component, without effect: "
+
+static const oriel_settings_t defaults = {
+    .priority = 101,
+    .link = ORIEL_LINK_AUTO,
+    .progress_interval = 500,
+    .subscribers = ORIEL_SUBSCRIBERS_MAX,
+    .acc_use_amo = true,
+    .network_max_amo = 32,
+    .cma = true,
+    .gpu = true,
+};
+
+static struct ignored {
+    unsigned buffer_size, max_attach;
+    int locking_mode;
+    char *btls, *mtls, *backing_directory;
+} ignored;
+
+static const mca_base_var_enum_value_t links[] = {
+    {ORIEL_LINK_AUTO, "auto"}, {ORIEL_LINK_MESSAGE, "message"}, {ORIEL_LINK_NIC, "nic"}, {0, NULL}};
+
+static const mca_base_var_enum_value_t locking_modes[] = {
+    {0, "two_level"}, {1, "on_demand"}, {0, NULL}};
+
+/* One that the stock component registers too must have the same type. */
+static const oriel_parameter_t parameters[] = {
+    {SETTING(report, BOOL, 1),
+     .help = "Print a summary of the job's one-sided communication, with advice, at its end. All "
+             "ranks must set it alike"},
+    {SETTING(report_file, STRING, 1),
+     .help = "Write that summary to this file as JSON instead. All ranks must set it, or none"},
+    {SETTING(audit, BOOL, 1),
+     .help = "Report memory that is freed while attached, regions that are never detached, and "
+             "origin buffers that change before their operation completes. Slow"},
+    {SETTING(progress_thread, BOOL, 2),
+     .help = "Serve ranks on other nodes from a thread while this one computes. Open MPI then "
+             "takes all of its locks, as under MPI_THREAD_MULTIPLE"},
+    {SETTING(allow_unattached, BOOL, 2),
+     .help = "Let operations on a dynamic window reach memory that the target has not attached, "
+             "as coarray programs with pointer components do"},
+    {SETTING(priority, UNSIGNED_INT, 3),
+     .help = "Priority of this component among those selected; osc/sm has 100"},
+    {SETTING(minimum_memory_alignment, SIZE_T, 3), .power_of_two = true,
+     .help = "Least alignment of allocated windows; 0 takes a page, or a cache line for a window "
+             "that is smaller than one"},
+    {SETTING(check_memory, BOOL, 4),
+     .help =
+         "Before a rank serves an operation, have it ask the kernel whether its window memory "
+         "is still mapped and writable: MPI_ERR_RMA_RANGE instead of a fault, for a system call"},
+    {SETTING(link, INT, 5), .choices = links,
+     .help = "How other ranks are reached: auto takes shared memory on a node, and off it RDMA "
+             "where a BTL offers that, or else messages; message and nic take that link for all"},
+    {SETTING(progress_interval, UNSIGNED_INT, 5),
+     .help = "Longest sleep of the idle progress thread, in microseconds"},
+    {SETTING(subscribers, UNSIGNED_INT, 5), .most = ORIEL_SUBSCRIBERS_MAX,
+     .help = "How many RDMA origins a dynamic window tells of its detaches, 64 at most; any others "
+             "pay one more read for each operation"},
+    {SETTING(cma, BOOL, 5),
+     .help = "Reach the private memory of a rank on the same node by process_vm_readv and "
+             "process_vm_writev while that rank is not calling MPI"},
+    {SETTING(gpu, BOOL, 5),
+     .help = "Once the process has loaded a GPU's driver, ask it about every buffer. Turning this "
+             "off is a promise that none is GPU memory"},
+    {SETTING(no_locks, BOOL, 5), .help = "Default of the no_locks info key"},
+    {SETTING(acc_single_intrinsic, BOOL, 5),
+     .help = "Default of the acc_single_intrinsic info key: the promise that every accumulate is "
+             "of one element, which over RDMA then takes one atomic operation and no lock"},
+    {SETTING(acc_use_amo, BOOL, 5),
+     .help = "Under acc_single_intrinsic, use all of the network's atomic operations; if false, "
+             "only compare-and-swap"},
+    {SETTING(network_max_amo, UNSIGNED_LONG, 5),
+     .help = "Most elements of an accumulate that takes the network's atomic operations. Oriel "
+             "uses them for single elements only, so all that matters is whether this is 0"},
+    {IGNORED(max_attach, UNSIGNED_INT), .help = NO_EFFECT "only memory limits a window's regions"},
+    {IGNORED(buffer_size, UNSIGNED_INT), .help = NO_EFFECT "each link sizes its own buffers"},
+    {IGNORED(locking_mode, INT), .choices = locking_modes,
+     .help = NO_EFFECT "MPI_Win_lock_all locks ranks on other nodes as it reaches them"},
+    {IGNORED(btls, STRING), .help = NO_EFFECT "every BTL is checked for the ranks that it reaches"},
+    {IGNORED(mtls, STRING), .help = NO_EFFECT "no MTL lowers Oriel's priority"},
+    {IGNORED(backing_directory, STRING), .help = NO_EFFECT "Oriel's shared memory has no files"},
+};
+
+void oriel_parameters_register(const mca_base_component_t *component)
+{
+    oriel_settings = defaults;
+    ignored = (struct ignored){.buffer_size = 32768, .max_attach = 64};
+    for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
+        oriel_parameter_register(component, &parameters[i]);
+    }
+}
