@@ -32,6 +32,7 @@ include examples/Makefile.am
 include test/Makefile.am
 include test/rcache/Makefile.am
 include test/btl_strict/Makefile.am
+include test/gpu/Makefile.am
 include opal/mca/btl/ucp/Makefile.am
 
 # What sets the flags, and what lists the sources.

@@ -7,6 +7,7 @@
 #include "opal_config.h"
 
 #include "opal/mca/btl/base/base.h"
+#include "opal/mca/common/oriel/host/btl_gpu.h"
 #include "opal/mca/common/oriel/host/modex.h"
 #include "opal/util/argv.h"
 #include "opal/util/proc.h"
@@ -125,6 +126,7 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
         strict_fatal("cannot publish the device");
     }
     strict_calls_install(&module);
+    module.btl_flags |= strict_settings.gpu ? ORIEL_BTL_TAKES_GPU : 0;
     strict_releases_start(&strict_self.device->pages);
     strict_registry_start();
     strict_queue_start(&module);

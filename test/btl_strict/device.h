@@ -24,6 +24,7 @@ typedef struct {
     _Atomic uint64_t key; /* never used twice; 0 while the slot is free */
     uint64_t base;
     uint64_t size;
+    uint64_t bus_shift;     /* from GPU addresses to where their bytes are; 0 for host memory */
     uint64_t registered_at; /* by the clock of `pages` */
     uint32_t rights;
     _Atomic uint32_t users; /* btl_register_mem calls not yet undone; 0 while merely cached */

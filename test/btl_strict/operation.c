@@ -51,10 +51,24 @@ static const char *violation(const strict_device_t *device, strict_handle_t hand
         return "is used out of bounds";
     }
     if (size > 0
-        && strict_pages_released_since(&device->pages, address, size, slot->registered_at)) {
+        && strict_pages_released_since(&device->pages, address + slot->bus_shift, size,
+                                       slot->registered_at)) {
         return "is stale: its pages were unmapped or discarded after registration";
     }
     return NULL;
+}
+
+static uint64_t bus_shift(const strict_device_t *device, strict_handle_t handle)
+{
+    return handle.slot < STRICT_SLOTS && handle.key != 0
+                   && device->slots[handle.slot].key == handle.key
+               ? device->slots[handle.slot].bus_shift
+               : 0;
+}
+
+static void *local_bytes(const strict_operation_t *operation)
+{
+    return (char *) operation->local + bus_shift(strict_self.device, operation->local_handle);
 }
 
 static void check_local(const strict_operation_t *operation)
@@ -75,6 +89,10 @@ static void check_remote(const strict_operation_t *operation)
     const char *why =
         violation(operation->target->device, operation->remote_handle, operation->remote,
                   operation->size, kinds[operation->kind].remote_rights);
+    if (!why && operation->kind > STRICT_GET
+        && bus_shift(operation->target->device, operation->remote_handle) != 0) {
+        why = "is of GPU memory, which takes no atomics";
+    }
     if (why) {
         fail(operation, "the remote handle", why);
     }
@@ -84,9 +102,11 @@ static void check_remote(const strict_operation_t *operation)
 static void move(const strict_operation_t *operation, long call, void *buffer, size_t from,
                  size_t to)
 {
+    uint64_t remote =
+        operation->remote + bus_shift(operation->target->device, operation->remote_handle);
     while (from < to) {
         struct iovec here = {(char *) buffer + from, to - from};
-        struct iovec there = {(void *) (operation->remote + from), to - from};
+        struct iovec there = {(void *) (remote + from), to - from};
         long moved = syscall(call, (long) operation->target->pid, &here, 1L, &there, 1L, 0L);
         if (moved <= 0) {
             fail(operation, "the memory is inaccessible:", strerror(errno));
@@ -155,7 +175,7 @@ void strict_operation_stage(strict_operation_t *operation)
     if (!operation->staged) {
         strict_fatal("out of memory");
     }
-    memcpy(operation->staged, operation->local, operation->size);
+    memcpy(operation->staged, local_bytes(operation), operation->size);
 }
 
 void strict_operation_land(strict_operation_t *operation)
@@ -168,9 +188,9 @@ void strict_operation_land(strict_operation_t *operation)
     }
     check_local(operation);
     if (operation->kind == STRICT_PUT) {
-        transfer(operation, SYS_process_vm_writev, operation->local);
+        transfer(operation, SYS_process_vm_writev, local_bytes(operation));
     } else if (operation->kind == STRICT_GET) {
-        transfer(operation, SYS_process_vm_readv, operation->local);
+        transfer(operation, SYS_process_vm_readv, local_bytes(operation));
     } else {
         read_pause_write(operation);
     }

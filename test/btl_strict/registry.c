@@ -3,7 +3,9 @@
 #include "opal/mca/common/oriel/page_access.h"
 #include "opal/mca/rcache/base/base.h"
 #include "test/btl_strict/fatal.h"
+#include "test/gpu/cuda_calls.h"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 enum {
@@ -87,7 +89,8 @@ static bool has_room(size_t size)
            && (max_bytes == 0 || size <= max_bytes - registered_bytes) && has_spare_room(live);
 }
 
-static void occupy_slot(registration_t *registration, uintptr_t base, size_t size)
+static void occupy_slot(registration_t *registration, uintptr_t base, size_t size,
+                        uint64_t bus_shift)
 {
     strict_device_t *device = strict_self.device;
     strict_handle_t handle = {.key = ++last_key, .slot = first_free};
@@ -103,7 +106,8 @@ static void occupy_slot(registration_t *registration, uintptr_t base, size_t siz
     slot->base = base;
     slot->size = size;
     slot->rights = (uint32_t) registration->super.access_flags;
-    slot->registered_at = strict_pages_watch(&device->pages, base, size);
+    slot->bus_shift = bus_shift;
+    slot->registered_at = strict_pages_watch(&device->pages, base + bus_shift, size);
     slot->users = 0;
     slot->key = handle.key;
     registered_bytes += size;
@@ -137,13 +141,25 @@ static bool allows(void *base, size_t size, int32_t access)
            && (last == first || page_allows(last, access & WRITES));
 }
 
+static uint64_t bus_shift_of(uintptr_t address)
+{
+    standin_bus_address_t *translate = NULL;
+    *(void **) &translate = dlsym(RTLD_DEFAULT, "standin_bus_address");
+    uintptr_t on_bus = translate ? (uintptr_t) translate(address) : 0;
+    if (on_bus && !strict_settings.gpu) {
+        strict_fatal("btl_register_mem of GPU memory, for which this BTL declares no support");
+    }
+    return on_bus ? on_bus - address : 0;
+}
+
 static int device_register(void *context, void *base, size_t size,
                            mca_rcache_base_registration_t *entry)
 {
     (void) context;
     registration_t *registration = (registration_t *) entry;
+    uint64_t bus_shift = bus_shift_of((uintptr_t) base);
     int status = is_mapped(base, size) ? OPAL_SUCCESS : OPAL_ERR_BAD_PARAM;
-    if (status == OPAL_SUCCESS && !allows(base, size, entry->access_flags)) {
+    if (status == OPAL_SUCCESS && !allows((char *) base + bus_shift, size, entry->access_flags)) {
         status = OPAL_ERR_OUT_OF_RESOURCE;
     }
     oriel_spin_lock(&lock);
@@ -152,7 +168,7 @@ static int device_register(void *context, void *base, size_t size,
         status = OPAL_ERR_OUT_OF_RESOURCE;
     }
     if (status == OPAL_SUCCESS) {
-        occupy_slot(registration, (uintptr_t) base, size);
+        occupy_slot(registration, (uintptr_t) base, size, bus_shift);
         /* At once, or other threads would count it as something that the cache could evict. */
         if (request.active) {
             add_user(requested_view(registration));

@@ -68,6 +68,10 @@ static void register_behavior(strict_settings_t *settings)
     settings->flush_callbacks = true;
     parameter("flush_callbacks", MCA_BASE_VAR_TYPE_BOOL, &settings->flush_callbacks,
               "Whether btl_flush also waits for the callbacks of the operations that it completes");
+    settings->gpu = false;
+    parameter("gpu", MCA_BASE_VAR_TYPE_BOOL, &settings->gpu,
+              "Whether puts and gets take the stand-in driver's GPU memory; if not, an attempt to "
+              "register some ends the job");
     settings->thread = true;
     parameter("thread", MCA_BASE_VAR_TYPE_BOOL, &settings->thread,
               "Whether operations take effect while their origin makes no progress call");

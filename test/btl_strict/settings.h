@@ -22,6 +22,7 @@ typedef struct {
     unsigned early_completion;
     bool flush_callbacks;
     bool thread;
+    bool gpu;
 } strict_settings_t;
 
 /** Each is written under the lock of the queue or of the registry. */

@@ -13,6 +13,7 @@ from contextlib import closing
 from build import build
 from catalog import all_tests
 from execute import Result, execute, interrupted
+from gpu import device_benchmark, on_real_gpu
 from model import JOBS, ROOT, SKIP_STATUS, Test
 
 SHOWN_LINES = 60  # of a failed test's output, at each end
@@ -27,6 +28,11 @@ def parse_arguments() -> argparse.Namespace:
         "--full",
         action="store_true",
         help="include the slow tests; without a NAME, then repeat all in test/debian13",
+    )
+    parser.add_argument(
+        "--gpu",
+        action="store_true",
+        help="run only the device tests and their benchmark, on the real CUDA driver",
     )
     parser.add_argument("--list", action="store_true", help="only print the tests' names")
     parser.add_argument("--no-lint", action="store_true", help="leave out the linters")
@@ -96,7 +102,9 @@ def repeat_in_debian13(verbose: bool) -> str:
 
 def main() -> int:
     arguments = parse_arguments()
-    tests = select(all_tests(not arguments.no_lint), arguments.names, arguments.full)
+    tests = [*all_tests(not arguments.no_lint), device_benchmark()]
+    tests = on_real_gpu(tests) if arguments.gpu else tests
+    tests = select(tests, arguments.names, arguments.full)
     if arguments.list:
         print("\n".join(test.name for test in tests))
         return 0
@@ -104,9 +112,10 @@ def main() -> int:
     names: dict[str, list[str]] = {"passed": [], "failed": [], "skipped": []}
     with closing(run(tests)) as results:
         for test, result in results:
-            report(test, result, arguments.verbose)
+            report(test, result, arguments.verbose or (arguments.gpu and "bench/" in test.name))
             names[result.verdict].append(test.name)
-    if arguments.full and not arguments.names and "ORIEL_IN_DEBIAN13" not in os.environ:
+    is_everything = arguments.full and not arguments.names and not arguments.gpu
+    if is_everything and "ORIEL_IN_DEBIAN13" not in os.environ:
         names[repeat_in_debian13(arguments.verbose)].append("the set on Debian 13")
 
     print()

@@ -62,19 +62,14 @@ static int counters_on_route(void)
 void counters_open(void)
 {
     static const char *const names[COUNTERS] = {
-        "osc_rdma_mailbox_batches",
-        "osc_rdma_claim_backs",
-        "osc_rdma_messages_sent",
-        "osc_rdma_datatypes_sent",
-        "osc_rdma_nic_operations",
-        "osc_rdma_bounced_bytes",
-        "rcache_oriel_hits",
-        "rcache_oriel_misses",
-        "btl_strict_operations",
-        "btl_strict_atomics",
-        "btl_strict_bytes_read",
-        "btl_strict_registrations",
-        "btl_strict_registrations_live",
+        "osc_rdma_mailbox_batches",  "osc_rdma_claim_backs",
+        "osc_rdma_messages_sent",    "osc_rdma_datatypes_sent",
+        "osc_rdma_nic_operations",   "osc_rdma_bounced_bytes",
+        "osc_rdma_gpu_copies",       "osc_rdma_gpu_mappings",
+        "osc_rdma_gpu_staged_bytes", "rcache_oriel_hits",
+        "rcache_oriel_misses",       "btl_strict_operations",
+        "btl_strict_atomics",        "btl_strict_bytes_read",
+        "btl_strict_registrations",  "btl_strict_registrations_live",
     };
     /* Open MPI 4.1 applies this thread level to the whole library, so keep the present one. */
     int level;

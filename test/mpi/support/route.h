@@ -32,6 +32,9 @@ enum counter {
     DATATYPES_SENT,
     NIC_OPERATIONS,
     BOUNCED_BYTES,
+    GPU_COPIES,
+    GPU_MAPPINGS,
+    GPU_STAGED_BYTES,
     /* Only where route_is_nic(). */
     RCACHE_HITS,
     RCACHE_MISSES,

@@ -1,0 +1,221 @@
+/* Allocations. Device addresses are never accessible; the bytes lie a fixed distance further on. */
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "test/gpu/driver/driver.h"
+
+#define ARENA_BYTES (UINT64_C(2) << 30)
+enum { PAGE = 4096, RESERVED = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE };
+
+static uint64_t arena;
+static allocation_t *allocations; /* by address */
+
+bool memory_start(void)
+{
+    void *start = mmap(NULL, 2 * ARENA_BYTES, PROT_NONE, RESERVED, -1, 0);
+    arena = start != MAP_FAILED ? (uintptr_t) start : 0;
+    return arena != 0;
+}
+
+void *standin_bus_address(oriel_cu_address_t address)
+{
+    return arena != 0 && address - arena < ARENA_BYTES ? (void *) (address + ARENA_BYTES) : NULL;
+}
+
+allocation_t *first_allocation(void)
+{
+    return allocations;
+}
+
+allocation_t *allocation_at(uint64_t address)
+{
+    allocation_t *allocation = allocations;
+    while (allocation != NULL && address - allocation->base >= allocation->length) {
+        allocation = allocation->next;
+    }
+    return allocation;
+}
+
+static uint64_t in_pages(uint64_t bytes)
+{
+    return (bytes + PAGE - 1) / PAGE * PAGE;
+}
+
+static allocation_t *record(kind_t kind, uint64_t base, source_t source)
+{
+    static unsigned long long last_id;
+    allocation_t **link = &allocations;
+    allocation_t *allocation = malloc(sizeof *allocation);
+    if (allocation == NULL) {
+        undefined("the host is out of memory");
+    }
+    while (*link != NULL && (*link)->base < base) {
+        link = &(*link)->next;
+    }
+    *allocation = (allocation_t){base,  source.length, ++last_id, kind, current_context(),
+                                 false, source,        1,         *link};
+    return *link = allocation;
+}
+
+allocation_t *allocation_map(kind_t kind, source_t source)
+{
+    uint64_t base = arena;
+    for (const allocation_t *other = allocations; other != NULL; other = other->next) {
+        if (other->kind != PINNED && other->base < base + source.length) {
+            base = other->base + in_pages(other->length);
+        }
+    }
+    if (source.length > arena + ARENA_BYTES - base
+        || mmap(standin_bus_address(base), source.length, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, source.fd, 0)
+               == MAP_FAILED) {
+        close(source.fd);
+        return NULL;
+    }
+    return record(kind, base, source);
+}
+
+void allocation_release(allocation_t *allocation)
+{
+    allocation_t **link = &allocations;
+    while (*link != allocation) {
+        link = &(*link)->next;
+    }
+    *link = allocation->next;
+    if (allocation->kind != PINNED) {
+        void *bytes = standin_bus_address(allocation->base);
+        /* This is what tells btl strict that its registrations have gone stale. */
+        madvise(bytes, in_pages(allocation->length), MADV_DONTNEED);
+        if (mmap(bytes, allocation->length, PROT_NONE, RESERVED | MAP_FIXED, -1, 0) == MAP_FAILED) {
+            undefined("the host is out of mappings");
+        }
+        close(allocation->source.fd);
+    }
+    free(allocation);
+}
+
+static unsigned allocate(kind_t kind, oriel_cu_address_t *address, size_t bytes)
+{
+    ENTER(true)
+    struct stat file = {0};
+    if (bytes == 0) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    int fd = memfd_create("stand-in GPU", MFD_CLOEXEC);
+    if (fd < 0 || ftruncate(fd, (off_t) in_pages(bytes)) != 0 || fstat(fd, &file) != 0) {
+        undefined("the host is out of files");
+    }
+    allocation_t *allocation =
+        allocation_map(kind, (source_t){0, bytes, file.st_ino, getpid(), fd});
+    if (allocation == NULL) {
+        return ORIEL_CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *address = allocation->source.base = allocation->base;
+    return ORIEL_CUDA_SUCCESS;
+}
+
+unsigned cuMemAlloc_v2(oriel_cu_address_t *address, size_t bytes)
+{
+    return allocate(PLAIN, address, bytes);
+}
+
+/* Unlike real managed memory it faults too, which shows that Oriel leaves it to the driver. */
+unsigned cuMemAllocManaged(oriel_cu_address_t *address, size_t bytes, unsigned flags)
+{
+    return flags == ORIEL_CU_MEM_ATTACH_GLOBAL ? allocate(MANAGED, address, bytes)
+                                               : ORIEL_CUDA_ERROR_INVALID_VALUE;
+}
+
+unsigned cuMemAllocAsync(oriel_cu_address_t *address, size_t bytes, oriel_cu_stream_t stream)
+{
+    (void) stream;
+    return allocate(POOLED, address, bytes);
+}
+
+unsigned cuMemFree_v2(oriel_cu_address_t address)
+{
+    ENTER(true)
+    allocation_t *allocation = allocation_at(address);
+    if (allocation == NULL || allocation->base != address || allocation->kind >= IMPORTED) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    streams_drain();
+    allocation_release(allocation);
+    return ORIEL_CUDA_SUCCESS;
+}
+
+unsigned cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags)
+{
+    ENTER(true)
+    uint64_t base = (uintptr_t) memory;
+    if (flags != ORIEL_CU_MEMHOSTREGISTER_PORTABLE || standin_bus_address(base) != NULL) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    if (allocation_at(base) != NULL || allocation_at(base + bytes - 1) != NULL) {
+        return ORIEL_CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
+    }
+    record(PINNED, base, (source_t){.length = bytes});
+    return ORIEL_CUDA_SUCCESS;
+}
+
+static bool describe(const allocation_t *allocation, unsigned attribute, void *value)
+{
+    switch (attribute) {
+    case ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT:
+        *(context_t **) value = allocation->kind == POOLED ? NULL : allocation->context;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *(unsigned *) value = allocation->id == 0          ? 0
+                              : allocation->kind == PINNED ? ORIEL_CU_MEMORYTYPE_HOST
+                                                           : ORIEL_CU_MEMORYTYPE_DEVICE;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
+        *(unsigned *) value = allocation->syncs_memops;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID:
+        *(unsigned long long *) value = allocation->id;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *(unsigned *) value = allocation->kind == MANAGED;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *(int *) value = allocation->context != NULL ? allocation->context->ordinal : -2;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
+        *(oriel_cu_address_t *) value = allocation->base;
+        return true;
+    case ORIEL_CU_POINTER_ATTRIBUTE_RANGE_SIZE:
+        *(size_t *) value = allocation->length;
+        return true;
+    default:
+        return false;
+    }
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): as in cuda.h */
+unsigned cuPointerGetAttributes(unsigned count, unsigned *attributes, void **values,
+                                oriel_cu_address_t address)
+{
+    static const allocation_t none;
+    ENTER(false)
+    const allocation_t *allocation = allocation_at(address);
+    for (unsigned i = 0; i < count; i++) {
+        if (!describe(allocation != NULL ? allocation : &none, attributes[i], values[i])) {
+            return ORIEL_CUDA_ERROR_INVALID_VALUE;
+        }
+    }
+    return ORIEL_CUDA_SUCCESS;
+}
+
+unsigned cuPointerSetAttribute(const void *value, unsigned attribute, oriel_cu_address_t address)
+{
+    ENTER(true)
+    allocation_t *allocation = allocation_at(address);
+    if (allocation == NULL || attribute != ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    allocation->syncs_memops = *(const unsigned *) value != 0;
+    return ORIEL_CUDA_SUCCESS;
+}

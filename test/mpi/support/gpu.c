@@ -1,0 +1,151 @@
+#include "gpu.h"
+
+#include <dlfcn.h>
+#include <libgen.h>
+#include <limits.h>
+#include <unistd.h>
+
+static struct cuda calls;
+static void *library;
+static _Thread_local bool has_context;
+
+bool gpu_is_standin(void)
+{
+    return getenv("ORIEL_TEST_GPU") == NULL;
+}
+
+bool gpu_driver_is_loaded(void)
+{
+    void *loaded = dlopen(ORIEL_CUDA_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
+    return loaded != NULL && dlclose(loaded) == 0;
+}
+
+static void load(void)
+{
+    char program[PATH_MAX] = "";
+    char path[PATH_MAX + 32];
+    AT_LEAST(readlink("/proc/self/exe", program, sizeof program - 1), 1);
+    snprintf(path, sizeof path, "%s/../gpu/" ORIEL_CUDA_LIBRARY, dirname(program));
+    /* btl strict looks for the stand-in among the global symbols. */
+    if ((library = dlopen(gpu_is_standin() ? path : ORIEL_CUDA_LIBRARY,
+                          RTLD_NOW | (gpu_is_standin() ? RTLD_GLOBAL : 0)))
+        == NULL) {
+        fail("%s", dlerror());
+    }
+#define RESOLVE(name, parameters) *(void **) &calls.name = dlsym(library, #name);
+    ALL_CUDA_CALLS(RESOLVE)
+    EXPECT(calls.cuInit(0), ORIEL_CUDA_SUCCESS);
+}
+
+/* Real GPUs may lack peer access, so there all ranks share one. */
+static int own_device(void)
+{
+    int count = 0;
+    int device = 0;
+    EXPECT(calls.cuDeviceGetCount(&count), ORIEL_CUDA_SUCCESS);
+    EXPECT(calls.cuDeviceGet(&device, gpu_is_standin() ? rank % count : 0), ORIEL_CUDA_SUCCESS);
+    return device;
+}
+
+const struct cuda *cuda(void)
+{
+    if (library == NULL) {
+        load();
+    }
+    if (!has_context) {
+        oriel_cu_context_t context = NULL;
+        EXPECT(calls.cuDevicePrimaryCtxRetain(&context, own_device()), ORIEL_CUDA_SUCCESS);
+        EXPECT(calls.cuCtxSetCurrent(context), ORIEL_CUDA_SUCCESS);
+        has_context = true;
+    }
+    return &calls;
+}
+
+void gpu_reset(void)
+{
+    CUDA(cuDevicePrimaryCtxReset_v2(own_device()));
+    has_context = false;
+    (void) cuda();
+}
+
+static bool is_on_gpu(const void *memory)
+{
+    unsigned attributes[] = {ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+                             ORIEL_CU_POINTER_ATTRIBUTE_IS_MANAGED};
+    unsigned type = 0;
+    unsigned managed = 0;
+    if (library != NULL) {
+        CUDA(
+            cuPointerGetAttributes(2, attributes, (void *[]){&type, &managed}, (uintptr_t) memory));
+    }
+    return type == ORIEL_CU_MEMORYTYPE_DEVICE || managed != 0;
+}
+
+void *gpu_allocate(enum place place, size_t bytes)
+{
+    oriel_cu_address_t address = 0;
+    if (place == ON_HOST) {
+        return memset(allocate_mpi(bytes), 0, bytes);
+    }
+    if (place == GPU_PLAIN) {
+        CUDA(cuMemAlloc_v2(&address, bytes));
+    } else if (place == GPU_MANAGED) {
+        CUDA(cuMemAllocManaged(&address, bytes, ORIEL_CU_MEM_ATTACH_GLOBAL));
+    } else {
+        CUDA(cuMemAllocAsync(&address, bytes, NULL));
+        CUDA(cuStreamSynchronize(NULL));
+    }
+    gpu_fill((void *) address, 0, bytes);
+    return (void *) address;
+}
+
+void gpu_free(void *memory)
+{
+    if (is_on_gpu(memory)) {
+        CUDA(cuMemFree_v2((uintptr_t) memory));
+    } else {
+        MPI_Free_mem(memory);
+    }
+}
+
+void gpu_write(void *memory, const void *data, size_t bytes)
+{
+    if (is_on_gpu(memory)) {
+        CUDA(cuMemcpyHtoD_v2((uintptr_t) memory, data, bytes));
+        CUDA(cuStreamSynchronize(NULL));
+    } else {
+        memcpy(memory, data, bytes);
+    }
+}
+
+void gpu_fill(void *memory, int byte, size_t bytes)
+{
+    void *data = memset(allocate(bytes), byte, bytes);
+    gpu_write(memory, data, bytes);
+    free(data);
+}
+
+void gpu_read(void *data, const void *memory, size_t bytes)
+{
+    if (is_on_gpu(memory)) {
+        CUDA(cuMemcpyDtoH_v2(data, (uintptr_t) memory, bytes));
+    } else {
+        memcpy(data, memory, bytes);
+    }
+}
+
+int64_t gpu_word(const void *memory)
+{
+    int64_t word = 0;
+    gpu_read(&word, memory, sizeof word);
+    return word;
+}
+
+void check_on_gpu(const void *got, const void *want, size_t bytes, const char *what,
+                  const char *file, int line)
+{
+    void *copy = allocate(bytes);
+    gpu_read(copy, got, bytes);
+    check_bytes(copy, want, bytes, what, file, line);
+    free(copy);
+}
