@@ -1,10 +1,13 @@
 /* Which way GPU memory goes, and that nothing stale or unfinished is left on it. */
 // run: ranks=2 routes=direct,message,strict-fallback
 // run: ranks=2 routes=strict mca=btl_strict_gpu=1
+// run: ranks=2 routes=direct mca=osc_rdma_gpu=0 args=turned-off
+// run: ranks=2 routes=direct mca=osc_rdma_audit=1 full
 // run: ranks=2 routes=message mca=osc_rdma_progress_thread=1 args=threads
 #include "support/gpu_window.h"
 #include "support/route.h"
 
+#include <dlfcn.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -52,6 +55,40 @@ static void detach_and_free(void *memory)
 static void expect_mappings_since(long before, long count)
 {
     EXPECT(counter_read(GPU_MAPPINGS) - before, rank == 0 && route_is_node() ? count : 0);
+}
+
+/* The word that operations test to see whether they may take the fast path. */
+static bool is_on_fast_path(void)
+{
+    void *common = dlopen("liboriel_common.so", RTLD_LAZY | RTLD_NOLOAD);
+    void *const *const *watch = common != NULL ? dlsym(common, "oriel_gpu_watch") : NULL;
+    if (watch == NULL) {
+        fail("there is no oriel_gpu_watch: %s", dlerror());
+    }
+    return **watch == NULL;
+}
+
+/* Any new library costs one slow operation. It must not be kept from being unloaded. */
+static void other_library(void)
+{
+    static const char name[] = "libBrokenLocale.so.1";
+    void *host = attach_new(ON_HOST, PAGE);
+    exchange_word(host, 1);
+    void *library = dlopen(name, RTLD_LAZY);
+    EXPECT(library != NULL && !is_on_fast_path(), true);
+    exchange_word(host, 2);
+    EXPECT(rank != 0 || is_on_fast_path(), true);
+    dlclose(library);
+    EXPECT(dlopen(name, RTLD_LAZY | RTLD_NOLOAD) == NULL, true);
+    detach_and_free(host);
+}
+
+static void turned_off(void)
+{
+    void *host = attach_new(ON_HOST, PAGE);
+    exchange_word(host, 1);
+    EXPECT(is_on_fast_path(), true);
+    detach_and_free(host);
 }
 
 /* Rank 1 loads its driver inside the epoch; rank 0 follows later, between two puts. */
@@ -345,10 +382,16 @@ int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_MULTIPLE);
     win = open_dynamic();
+    if (!gpu_driver_is_loaded() && part("library")) {
+        other_library();
+    }
     if (part("late")) {
         late_drivers();
     }
     (void) cuda();
+    if (argc > 1 && part("turned-off")) {
+        turned_off();
+    }
     if (part("reuse")) {
         reuse_addresses();
         reuse_buffers();
