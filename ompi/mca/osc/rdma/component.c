@@ -59,7 +59,7 @@ static int component_init(bool progress_threads, bool mpi_threads)
     oriel_gpu_init();
     oriel_report_init();
     oriel_audit_init();
-    oriel_host_pass_for_stock_osc(&ORIEL_OSC_COMPONENT, true);
+    oriel_host_rename_osc(&ORIEL_OSC_COMPONENT, public_name.mca_component_name);
     return OMPI_SUCCESS;
 }
 
@@ -89,7 +89,7 @@ static int component_finalize(void)
 {
     oriel_host_lenient_hints_finalize();
     oriel_info_finalize();
-    oriel_host_pass_for_stock_osc(&ORIEL_OSC_COMPONENT, false);
+    oriel_host_rename_osc(&ORIEL_OSC_COMPONENT, ORIEL_OSC_NAME);
     oriel_enter();
     oriel_message_finalize();
     oriel_progress_stop();

@@ -36,12 +36,11 @@ static inline void oriel_host_retire_stock_osc(const ompi_osc_base_component_t *
 }
 
 /** osc/monitoring wraps only components whose names it was built with, and the host unloads a
- *  component by the name that it was loaded under. */
-static inline void oriel_host_pass_for_stock_osc(ompi_osc_base_component_t *ours, bool passes)
+ *  component by the name that it was loaded under. So it is rdma only while it runs. */
+static inline void oriel_host_rename_osc(ompi_osc_base_component_t *ours, const char *name)
 {
     (void) snprintf(ours->osc_version.mca_component_name,
-                    sizeof ours->osc_version.mca_component_name, "%s",
-                    passes ? "rdma" : ORIEL_OSC_NAME);
+                    sizeof ours->osc_version.mca_component_name, "%s", name);
 }
 
 #endif /* ORIEL_HOST_STOCK_OSC_H */
