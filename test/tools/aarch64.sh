@@ -27,6 +27,8 @@ for unit in "${units[@]}"; do
     succeeds aarch64-run "$unit"
 done
 
+# PMIx's shared-memory store crashes a rank of another architecture than its launcher's.
+export PMIX_MCA_gds=hash
 job=(bin/orielrun --oversubscribe --bind-to none -n 2 --mca pml ob1 --mca btl 'self,vader')
 succeeds "${job[@]}" -x ORIEL_TEST_ROUTE=direct aarch64-run test/mpi/reductions
 for example in 'hash_table 200 malloc' 'work_stealing 7' 'halo_exchange 10'; do
