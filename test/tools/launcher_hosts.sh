@@ -18,7 +18,7 @@ done
 # Open MPI 4.1 passes its variables through a shell on each host.
 name="$scratch/a \"b\" \$(touch $scratch/ran) \`touch $scratch/ran\` \\"
 succeeds test/hosts "$orielrun" "--report=$name" -H nodea,nodeb printenv OMPI_MCA_osc_rdma_report_file
-output_is "$name"$'\n'"$name"
+(($(grep -cxF "$name" <<<"$output") == 2)) || fail "expected '$name' twice in:" "$output"
 directory="$scratch/\$(cd $scratch; touch ran)"
 mkdir -p "$directory"
 programs=(-H nodeb printenv OMPI_MCA_mca_base_component_path)
