@@ -69,7 +69,8 @@ static void be_the_parents(const char *program)
     int mappings = count_segment_mappings();
     for (int generation = 0; generation < GENERATIONS; generation++) {
         MPI_Comm children;
-        MPI_Comm_spawn(program, MPI_ARGV_NULL, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
+        char *arguments[] = {getenv("ORIEL_TEST_ROUTE"), NULL};
+        MPI_Comm_spawn(program, arguments, 1, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &children,
                        MPI_ERRCODES_IGNORE);
         for (int child = work_together(children, false); kill(child, 0) == 0;) {
             usleep(1000);
@@ -82,7 +83,11 @@ static void be_the_parents(const char *program)
 int main(int argc, char **argv)
 {
     MPI_Comm parents;
-    start(argc, argv, MPI_THREAD_SINGLE);
+    /* Open MPI 5.0 does not give children what mpirun's -x gave their parents. */
+    if (argc > 1) {
+        EXPECT(setenv("ORIEL_TEST_ROUTE", argv[1], 1), 0);
+    }
+    start(1, argv, MPI_THREAD_SINGLE);
     for (int i = 0; i < WORDS; i++) {
         ones[i] = 1;
     }
