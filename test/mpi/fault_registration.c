@@ -75,18 +75,18 @@ static void expect_only_reads(MPI_Win win, MPI_Aint place, int count)
 }
 
 /* The first page can be written, and the second cannot. */
-static void read_only(void)
+static void read_only(MPI_Info info)
 {
     MPI_Win win;
     int64_t *words = map(2 * PAGE, PROT_READ | PROT_WRITE);
     int64_t *constant = words + PAGE_WORDS;
     *constant = PRESET;
     EXPECT(mprotect(constant, PAGE, PROT_READ), 0);
-    MPI_Win_create(constant, PAGE, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_create(constant, PAGE, 1, info, MPI_COMM_WORLD, &win);
     expect_only_reads(win, 0, 1);
     MPI_Win_free(&win);
 
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &win);
     MPI_Win_attach(win, words, PAGE);
     MPI_Win_attach(win, constant, PAGE);
     MPI_Aint theirs = address_on(next, constant);
@@ -103,7 +103,12 @@ int main(int argc, char **argv)
         hopeless();
     }
     if (part("read_only")) {
-        read_only();
+        MPI_Info elementwise;
+        MPI_Info_create(&elementwise);
+        MPI_Info_set(elementwise, "mpi_accumulate_granularity", "8");
+        read_only(MPI_INFO_NULL);
+        read_only(elementwise);
+        MPI_Info_free(&elementwise);
     }
     return finish();
 }

@@ -134,6 +134,7 @@ static void expect_fixed(const char *key, const char *given, const char *want)
     struct window window = open_with_hint(ALLOCATED, key, given);
     expect_hint(window.win, key, want);
     try_hint(window.win, key, "1", want);
+    try_hint(window.win, key, "2", want);
     window_close(&window);
 }
 

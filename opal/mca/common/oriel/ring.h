@@ -81,7 +81,7 @@ static inline void oriel_ring_finish(oriel_ring_t *ring, uint64_t number)
     atomic_store_explicit(&ring->turn, 2 * number + 2, memory_order_release);
 }
 
-/** The claimant: give back a request of which it has carried out nothing. */
+/** The claimant: give a request back. If it has carried out a part, it must say so elsewhere. */
 static inline void oriel_ring_unclaim(oriel_ring_t *ring, uint64_t number)
 {
     atomic_store_explicit(&ring->turn, 2 * number, memory_order_release);

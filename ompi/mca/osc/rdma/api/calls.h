@@ -14,6 +14,9 @@ int oriel_free(ompi_win_t *win);
 /** Release whatever the module has, without a word to its peers. The caller holds the lock. */
 void oriel_module_destroy(oriel_module_t *module);
 
+/** Notice if the host destroys this window without calling oriel_free. */
+void oriel_free_watch(ompi_win_t *win);
+
 /* attach.c */
 int oriel_attach(ompi_win_t *win, void *base, size_t size);
 int oriel_detach(ompi_win_t *win, const void *base);

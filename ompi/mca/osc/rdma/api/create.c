@@ -2,7 +2,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "ompi/communicator/communicator.h"
 
@@ -12,6 +11,7 @@
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
 #include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/system_limits.h"
 
 /* One table for all windows: osc/monitoring sends every window through the first one's. */
 static const ompi_osc_base_module_t calls = {
@@ -54,17 +54,12 @@ typedef struct {
     void *memory;
 } plan_t;
 
-static size_t page_size(void)
-{
-    return (size_t) sysconf(_SC_PAGESIZE);
-}
-
 /* A large block is cleared by giving its pages back, which leaves their placement to first touch.
  */
 static void clear_heap_memory(unsigned char *memory, size_t size)
 {
-    size_t pages = size / page_size() * page_size();
-    if (pages < 16 * page_size() || madvise(memory, pages, MADV_DONTNEED) != 0) {
+    size_t pages = size / oriel_page_size() * oriel_page_size();
+    if (pages < 16 * oriel_page_size() || madvise(memory, pages, MADV_DONTNEED) != 0) {
         pages = 0;
     }
     memset(memory + pages, 0, size - pages);
@@ -92,7 +87,7 @@ static int allocate_memory(plan_t *plan)
     bool shared = plan->roster.win->w_flavor == MPI_WIN_FLAVOR_SHARED;
     size_t size = bytes_to_allocate(plan);
     size_t alignment = oriel_info_alignment(
-        plan->info, shared || size >= page_size() ? page_size() : ORIEL_CACHE_LINE);
+        plan->info, shared || size >= oriel_page_size() ? oriel_page_size() : ORIEL_CACHE_LINE);
     if (alignment < oriel_settings.minimum_memory_alignment) {
         alignment = oriel_settings.minimum_memory_alignment;
     }
@@ -254,6 +249,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
     *model = MPI_WIN_UNIFIED;
     win->w_osc_module = &module->super;
     oriel_info_subscribe(win, info, report, mine.wants_own_pages && !plan.in_one_piece);
+    oriel_free_watch(win);
     oriel_enter();
     module->window.being_made = false;
     oriel_leave();

@@ -50,6 +50,30 @@ static void keep_window_whole(ompi_win_t *win)
     OBJ_RETAIN(win->super.s_info);
 }
 
+static void let_go_of(ompi_win_t *win)
+{
+    ((opal_object_t *) win)->obj_class = OBJ_CLASS(ompi_win_t);
+    oriel_info_unsubscribe(win);
+    oriel_ledger_strike(oriel_module_of(win));
+}
+
+/* The host destroys a window without freeing it if it runs out of memory just after making it. The
+ * module stays, since other ranks may use it. */
+static void on_abandoned(ompi_win_t *win)
+{
+    oriel_enter();
+    let_go_of(win);
+    oriel_leave();
+}
+
+void oriel_free_watch(ompi_win_t *win)
+{
+    typedef ompi_win_t oriel_watched_win_t;
+    static OBJ_CLASS_INSTANCE(oriel_watched_win_t, ompi_win_t, NULL, on_abandoned);
+    opal_class_initialize(OBJ_CLASS(oriel_watched_win_t));
+    ((opal_object_t *) win)->obj_class = OBJ_CLASS(oriel_watched_win_t);
+}
+
 int oriel_free(ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
@@ -65,11 +89,14 @@ int oriel_free(ompi_win_t *win)
     } else {
         oriel_node_gpu_quiesce(&module->window);
         oriel_nic_quiesce(&module->window);
+        /* A neighbor's channel must be adopted while it lives, and one of another job may soon
+         * exit. */
+        oriel_progress_now();
         oriel_barrier(module);
+        oriel_progress_now();
     }
     if (error == MPI_SUCCESS) {
-        oriel_info_unsubscribe(win);
-        oriel_ledger_strike(module);
+        let_go_of(win);
         oriel_module_destroy(module);
     }
     oriel_leave();

@@ -176,7 +176,7 @@ static oriel_info_text_t report(ompi_win_t *win, const char *key, const char *te
 static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t key,
                                 oriel_info_text_t text)
 {
-    if (object == &lender) {
+    if (object == &lender || oriel_host_report_hides(object->s_info, key)) {
         return NULL;
     }
     ompi_win_t *win = (ompi_win_t *) object;

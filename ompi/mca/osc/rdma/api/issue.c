@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "ompi/mca/osc/rdma/api/elementwise.h"
+#include "ompi/mca/osc/rdma/link/nic/elementwise.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/core/datatype.h"
 #include "ompi/mca/osc/rdma/link/gpu_origin.h"

@@ -3,7 +3,7 @@
 int oriel_shortcut_apply(oriel_target_t *target, uint32_t packed_action, uint64_t address,
                          uint64_t bytes, const void *operand, void *result)
 {
- oriel_action_t action = oriel_action_unpack(packed_action);
+    oriel_action_t action = oriel_action_unpack(packed_action);
     oriel_run_t run = oriel_run_of(address, bytes);
     oriel_applier_t applier = {.control = target->control};
     uint64_t shift = target->memory.last.shift;
@@ -16,14 +16,9 @@ int oriel_shortcut_apply(oriel_target_t *target, uint32_t packed_action, uint64_
 int oriel_shortcut_pass_on(oriel_target_t *target, uint32_t packed_action, uint64_t address,
                            uint64_t bytes, const void *operand, void *result)
 {
- oriel_action_t action = oriel_action_unpack(packed_action);
+    oriel_action_t action = oriel_action_unpack(packed_action);
     oriel_transfer_t transfer;
-    transfer.action = action;
-    transfer.bytes = bytes;
-    transfer.target = oriel_buffer_of(address, bytes);
-    transfer.operand = oriel_buffer_of(oriel_address(operand), oriel_operand_bytes(action, bytes));
-    transfer.result = oriel_buffer_of(oriel_address(result), oriel_result_bytes(action, bytes));
-    transfer.request = NULL;
+    oriel_transfer_make_plain(&transfer, action, address, bytes, operand, result);
     int error = target->link->transfer(target, &transfer);
     oriel_leave();
     return error;

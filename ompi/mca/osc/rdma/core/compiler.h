@@ -36,14 +36,4 @@ ORIEL_INLINE void oriel_full_fence(void)
 #endif
 }
 
-/** Start taking a cache line from the core that has read it. */
-ORIEL_INLINE void oriel_prefetch_for_writing(const void *address)
-{
-#if defined(__x86_64__)
-    __asm__("prefetchw %0" : : "m"(*(const char *) address));
-#else
-    __builtin_prefetch(address, 1);
-#endif
-}
-
 #endif /* ORIEL_COMPILER_H */

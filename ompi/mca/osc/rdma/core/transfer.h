@@ -16,6 +16,20 @@ typedef struct {
     struct oriel_request *request; /* to be told if the target refuses it; or NULL */
 } oriel_transfer_t;
 
+/** A transfer of contiguous bytes on all sides. Field by field: an initializer would clear it
+ * first. */
+ORIEL_INLINE void oriel_transfer_make_plain(oriel_transfer_t *transfer, oriel_action_t action,
+                                            uint64_t address, uint64_t bytes, const void *operand,
+                                            void *result)
+{
+    transfer->action = action;
+    transfer->bytes = bytes;
+    transfer->target = oriel_buffer_of(address, bytes);
+    transfer->operand = oriel_buffer_of(oriel_address(operand), oriel_operand_bytes(action, bytes));
+    transfer->result = oriel_buffer_of(oriel_address(result), oriel_result_bytes(action, bytes));
+    transfer->request = NULL;
+}
+
 /** Whether no buffer has a layout. */
 ORIEL_INLINE bool oriel_transfer_is_plain(const oriel_transfer_t *transfer)
 {

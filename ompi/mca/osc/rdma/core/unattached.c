@@ -1,9 +1,8 @@
 #include "ompi/mca/osc/rdma/core/unattached.h"
 
-#include <unistd.h>
-
 #include "ompi/mca/osc/rdma/core/cursor.h"
 #include "opal/mca/common/oriel/page_access.h"
+#include "opal/mca/common/oriel/system_limits.h"
 
 typedef struct {
     bool writes;
@@ -18,7 +17,7 @@ static bool is_usable(probe_t *probe, uint64_t address, uint64_t length)
     if (address >= probe->start && address + length <= probe->end) {
         return true;
     }
-    uint64_t page = (uint64_t) sysconf(_SC_PAGESIZE);
+    uint64_t page = oriel_page_size();
     probe->start = address / page * page;
     probe->end = (address + length + page - 1) / page * page;
     return oriel_pages_allow(oriel_pointer(probe->start), address + length - probe->start,

@@ -87,20 +87,24 @@ static uint64_t apply(oriel_place_t place, oriel_action_t action, const unsigned
     }
 }
 
+int oriel_nic_check_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *transfer,
+                           oriel_nic_peer_t **peer, oriel_fitness_t *fitness)
+{
+    if ((*peer = oriel_nic_peer(window, rank)) == NULL) {
+        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory to reach rank %d.",
+                          rank);
+    }
+    int error = oriel_nic_peer_check(*peer, &transfer->target, fitness);
+    return error == MPI_SUCCESS ? oriel_nic_check_writable(*peer, transfer) : error;
+}
+
 int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *transfer)
 {
     size_t size = transfer->bytes;
     oriel_place_t place;
-    oriel_nic_peer_t *peer = oriel_nic_peer(window, rank);
-    if (peer == NULL) {
-        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory to reach rank %d.",
-                          rank);
-    }
+    oriel_nic_peer_t *peer = NULL;
     oriel_fitness_t fitness = ORIEL_FOR_ANY_RDMA;
-    int error = oriel_nic_peer_check(peer, &transfer->target, &fitness);
-    if (error == MPI_SUCCESS) {
-        error = oriel_nic_check_writable(peer, transfer);
-    }
+    int error = oriel_nic_check_atomic(window, rank, transfer, &peer, &fitness);
     if (error != MPI_SUCCESS) {
         return error;
     }

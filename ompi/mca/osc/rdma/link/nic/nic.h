@@ -42,7 +42,8 @@ void oriel_nic_finalize(void);
 /** In a window with native atomics: whether the transfer is one. */
 bool oriel_nic_is_native(const oriel_transfer_t *transfer);
 
-/** Complete it. Returns an MPI error class, having reported it. */
+/** Complete it, or queue it where GPU memory needs another route. Returns an MPI error class,
+ * having reported it. */
 int oriel_nic_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *transfer);
 
 #endif /* ORIEL_NIC_H */

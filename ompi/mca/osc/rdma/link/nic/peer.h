@@ -32,4 +32,8 @@ uint64_t oriel_nic_peer_place(oriel_nic_peer_t *peer, uint64_t address, uint64_t
 
 int oriel_nic_peer_fail_vanished(const oriel_nic_peer_t *peer);
 
+/** For native atomics, which reach neighbors too: find the peer, and check range and rights. */
+int oriel_nic_check_atomic(oriel_window_t *window, int rank, const oriel_transfer_t *transfer,
+                           oriel_nic_peer_t **peer, oriel_fitness_t *fitness);
+
 #endif /* ORIEL_NIC_PEER_H */

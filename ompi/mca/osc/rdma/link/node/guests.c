@@ -5,7 +5,7 @@
 #include "ompi/win/win.h"
 
 #include "ompi/mca/osc/rdma/link/node/inbox.h"
-#include "ompi/mca/osc/rdma/link/node/mailbox.h"
+#include "ompi/mca/osc/rdma/link/node/outbox.h"
 
 typedef struct oriel_guest {
     oriel_peer_t *peer;
@@ -46,7 +46,7 @@ static void give_up_departed(void)
         guest_t *guest = *link;
         if (guest->windows == 0 && oriel_peer_has_gone(guest->peer)
             && oriel_inbox_forget(guest->peer)) {
-            oriel_mailbox_forget(guest->peer);
+            oriel_outbox_forget(guest->peer);
             oriel_peer_close(guest->peer);
             *link = guest->next;
             free(guest);

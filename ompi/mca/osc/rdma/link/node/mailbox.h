@@ -1,5 +1,5 @@
-/* The mailbox route at the origin: post batches for a neighbor's private memory, and claim them
- * back for CMA when the neighbor is not in MPI to serve them.
+/* The mailbox route at the origin: put operations on a neighbor's private memory in
+ * batches for the outbox.
  *
  * Large data goes in pieces, so the origin fills one parcel while the target empties another.
  * Callers hold the process lock; adding waits while the ring is full.
@@ -12,8 +12,8 @@
 typedef struct oriel_node_target {
     oriel_target_t super;
     const oriel_neighbor_t *neighbor;
-    struct oriel_mailbox *mailbox; /* found on first use; shared with the peer's other windows */
-    bool is_copying;               /* see gpu.h */
+    struct oriel_outbox *outbox; /* found on first use; shared with the peer's other windows */
+    bool is_copying;             /* see gpu.h */
     struct oriel_node_target *next_copying;
 } oriel_node_target_t;
 
@@ -32,13 +32,5 @@ bool oriel_mailbox_signal(oriel_node_target_t *node, size_t offset, uint32_t cou
 
 /** Post the target's open batch, if it has one. */
 void oriel_mailbox_push(oriel_node_target_t *node);
-
-/** Post open batches, claim back late ones and collect replies. Returns how many completed. */
-int oriel_mailbox_poll(void);
-
-/** Drop the channel to a process that has gone, and with which no window is left. */
-void oriel_mailbox_forget(const oriel_peer_t *target);
-
-void oriel_mailbox_finalize(void);
 
 #endif /* ORIEL_MAILBOX_H */

@@ -7,8 +7,9 @@
 #include "ompi/mca/osc/rdma/link/node/gpu.h"
 #include "ompi/mca/osc/rdma/link/node/inbox.h"
 #include "ompi/mca/osc/rdma/link/node/mailbox.h"
+#include "ompi/mca/osc/rdma/link/node/outbox.h"
 
-/* Mappings are never undone, so other threads may go on while this one copies. */
+/* Mappings outlast the window, so other threads may go on while this one copies. */
 static void go_direct(oriel_target_t *target, const oriel_transfer_t *transfer, uint64_t shift)
 {
     oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_DIRECT, transfer);
@@ -211,7 +212,7 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
 
 static int poll_node(void)
 {
-    return oriel_inbox_poll() + oriel_mailbox_poll();
+    return oriel_inbox_poll() + oriel_outbox_poll();
 }
 
 void oriel_node_listen(const oriel_window_t *window)
@@ -227,5 +228,5 @@ void oriel_node_listen(const oriel_window_t *window)
 
 void oriel_node_finalize(void)
 {
-    oriel_mailbox_finalize();
+    oriel_outbox_finalize();
 }

@@ -37,6 +37,19 @@ static inline void oriel_host_info_get(opal_info_t *info, const char *key,
     }
 }
 
+/* The host keeps a key that a callback has declined, as an internal one. */
+static inline bool oriel_host_report_hides(opal_info_t *report, const char *key)
+{
+    opal_info_entry_t *entry = NULL;
+    OPAL_LIST_FOREACH(entry, &report->super, opal_info_entry_t)
+    {
+        if (strcmp(entry->ie_key->string, key) == 0) {
+            return entry->ie_internal;
+        }
+    }
+    return false;
+}
+
 static inline opal_info_t *oriel_host_report_create(void)
 {
     return OBJ_NEW(opal_info_t);
@@ -71,6 +84,12 @@ static inline void oriel_host_info_get(opal_info_t *info, const char *key,
 {
     int found = 0;
     opal_info_get(info, key, OPAL_MAX_INFO_VAL, value, &found);
+}
+
+static inline bool oriel_host_report_hides(opal_info_t *report, const char *key)
+{
+    (void) report, (void) key;
+    return false;
 }
 
 /* After each callback the host appends the user's own text under _OMPI_IN_key, and would report
