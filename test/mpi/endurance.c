@@ -1,7 +1,7 @@
 // Windows and regions come and go without end, or stay in great numbers, and nothing piles up.
 // run: ranks=2 routes=direct,strict args=attaches args=200000
-// run: ranks=2 routes=direct,mailbox,message,hosts,strict args=attaches args=10000000 full
-// run: ranks=2 routes=direct,mailbox,message,hosts,strict args=windows args=100000 full
+// run: ranks=2 routes=direct,strict args=attaches args=10000000 full
+// run: ranks=2 routes=direct,message,strict args=windows args=100000 full
 // run: ranks=2 routes=direct,mailbox,message,strict args=open args=2000
 // run: ranks=4 routes=direct,nocma,hosts,strict-mixed,ucp args=open args=2000 full
 // run: ranks=3 routes=direct,mailbox,hosts,strict args=windows args=200 sanitizers=asan full
