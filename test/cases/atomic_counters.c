@@ -46,7 +46,9 @@ int main(int argc, char **argv)
         }
     }
     if (part("swap")) {
-        int64_t token = 1LL << 4 * rank;
+        uint64_t seed = rank;
+        int64_t token = (int64_t) (random_next(&seed) >> 8);
+        int64_t dealt = total(token);
         FOR_A_WHILE
         {
             if (rank % 2) {
@@ -60,7 +62,7 @@ int main(int argc, char **argv)
         }
         settle(win);
         int64_t tokens = total(token + words[WORDS]);
-        EXPECT(tokens, ((1LL << 4 * ranks) - 1) / 15);
+        EXPECT(tokens, dealt);
     }
     if (part("cas")) {
         int64_t guess = 0, wins = 0;
