@@ -15,7 +15,15 @@ finds_all() {
 }
 
 audited=$build/test/tools/audited
-finds_all "$audited"
+
+# The audit must not hand this library's blocks to the C library's free.
+"$MPICC" -shared -fPIC -fno-builtin -Wl,-z,lazy -o "$scratch/own_allocator.so" -x c - <<'C'
+#include <stdbool.h>
+static char pool[64], *returned;
+void free(void *block) { returned = block; }
+bool frees_its_own(void) { free(pool + 1); return returned == pool + 1; }
+C
+finds_all "$audited" library "$scratch/own_allocator.so"
 finds_all --mca mpool_oriel_enable 0 "$audited" no-pool
 finds_all --mca osc_rdma_link message --mca btl self,vader "$audited"
 

@@ -1,5 +1,6 @@
 /* Makes each mistake that the audit looks for, beside correct uses that resemble it, and prints the
  * lines that the audit must then print. Two ranks or more. */
+#include <dlfcn.h>
 #include <mpi.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -123,6 +124,18 @@ static void mappings(void)
     expect(freed, page, second, ", by munmap");
     detach(second);
     detach(last);
+}
+
+/* The attach makes the audit look at the library before that has called free. */
+static void foreign_allocator(const char *path)
+{
+    static char byte;
+    void *library = dlopen(path, RTLD_LAZY | RTLD_DEEPBIND);
+    bool (*frees_its_own)(void) = (bool (*)(void)) dlsym(library, "frees_its_own");
+    detach(attach(&byte, 1));
+    if (frees_its_own == NULL || !frees_its_own()) {
+        abort();
+    }
 }
 
 static void changes_before_flush(void)
@@ -251,6 +264,9 @@ int main(int argc, char **argv)
     heap_blocks();
     mpi_blocks(argc < 2 || strcmp(argv[1], "no-pool") != 0);
     mappings();
+    if (argc > 2 && strcmp(argv[1], "library") == 0) {
+        foreign_allocator(argv[2]);
+    }
     regions_left();
     MPI_Finalize();
     return 0;

@@ -1,6 +1,7 @@
 #include "opal/mca/common/oriel/imports.h"
 
 #include <dlfcn.h>
+#include <gnu/libc-version.h>
 #include <limits.h>
 #include <link.h>
 #include <stdint.h>
@@ -139,18 +140,29 @@ static bool write_slot(const object_t *object, uintptr_t slot, oriel_function_t 
     return !sealed || mprotect(page, oriel_page_size(), PROT_READ) == 0;
 }
 
+/* Whether the object brings along a version of the function, besides the C library's. If it was
+ * opened with RTLD_DEEPBIND, which cannot be asked, then that is the one that it calls. */
+static bool has_own_version(const object_t *object, const oriel_redirection_t *redirection)
+{
+    void *nearest = dlsym(object->handle, redirection->name);
+    const struct link_map *definer = definer_of(nearest);
+    return nearest != (void *) redirection->definition && definer != NULL
+           && definer != definer_of((void *) gnu_get_libc_version);
+}
+
 /* A slot that leads elsewhere has another library's hook, which must go on working. One that is not
  * bound yet leads into its own object. A variable may have been assigned to, or lie in code. */
 static bool leads_to(const object_t *object, int64_t type, uintptr_t place,
-                     oriel_function_t *definition)
+                     const oriel_redirection_t *redirection)
 {
-    if (place % sizeof definition != 0
+    if (place % sizeof redirection->definition != 0
         || (type == VARIABLE && (dynamic_value(object, DT_FLAGS) & DF_TEXTREL))) {
         return false;
     }
     oriel_function_t *function = *(oriel_function_t **) place;
-    return function == definition
-           || (type == CALL_SLOT && definer_of((void *) function) == object->map);
+    return function == redirection->definition
+           || (type == CALL_SLOT && definer_of((void *) function) == object->map
+               && !has_own_version(object, redirection));
 }
 
 static bool redirect_table(const object_t *object, int64_t table_tag, int64_t size_tag,
@@ -168,7 +180,7 @@ static bool redirect_table(const object_t *object, int64_t table_tag, int64_t si
         for (size_t r = 0; r < count && is_pointer; r++) {
             const char *name = names + symbols[ELF64_R_SYM(table[i].r_info)].st_name;
             if (strcmp(name, redirections[r].name) == 0
-                && leads_to(object, type, place, redirections[r].definition)) {
+                && leads_to(object, type, place, &redirections[r])) {
                 written &= write_slot(object, place, redirections[r].replacement);
             }
         }
