@@ -1,6 +1,7 @@
 // The MPI_T variables are exact, also with threads, and outlast the windows that they counted.
 // run: ranks=2 routes=direct,mailbox,message,strict
 // run: ranks=2 routes=direct,mailbox args=threads
+// run: ranks=2 routes=direct args=sampler
 // run: ranks=2 routes=message,strict args=threads full
 // run: ranks=2 routes=hosts,ucp full
 #include "support/access.h"
@@ -8,6 +9,9 @@
 #include "support/window.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
+#include <string.h>
+#include <unistd.h>
 
 enum { WORDS = 512, BYTES = 8 * WORDS, THREADS = 3, ROUNDS = 20000, REGIONS = 20 };
 
@@ -264,14 +268,59 @@ static void threads(void)
     window_close(&window);
 }
 
+static atomic_bool sampling;
+
+static void *sample(void *operations)
+{
+    for (long before = 0, samples = 1; sampling; samples++) {
+        long now = value(operations);
+        AT_LEAST(now, before);
+        before = now;
+        if (samples % 64 == 0) {
+            usleep(1);
+        }
+    }
+    return NULL;
+}
+
+/* A tool's thread may read while a program that has no threads makes and frees windows. */
+static void sampler(void)
+{
+    enum { WINDOWS = 256, TURNS = 20 * WINDOWS };
+    MPI_Win wins[WINDOWS];
+    MPI_T_pvar_handle operations = counter("osc_rdma_direct_operations");
+    pthread_t thread;
+    sampling = true;
+    EXPECT(pthread_create(&thread, NULL, sample, operations), 0);
+    for (int turn = 0; turn < TURNS + WINDOWS; turn++) {
+        MPI_Win *win = &wins[turn % WINDOWS];
+        void *memory;
+        if (turn >= WINDOWS) {
+            MPI_Win_free(win);
+        }
+        if (turn < TURNS) {
+            MPI_Win_allocate(sizeof turn, 1, MPI_INFO_NULL, MPI_COMM_SELF, &memory, win);
+            MPI_Win_lock(MPI_LOCK_SHARED, 0, 0, *win);
+            MPI_Put(&turn, 1, MPI_INT, 0, 0, 1, MPI_INT, *win);
+            MPI_Win_unlock(0, *win);
+        }
+    }
+    sampling = false;
+    pthread_join(thread, NULL);
+    EXPECT(value(operations), TURNS);
+}
+
 int main(int argc, char **argv)
 {
     int thread_level = argc > 1 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
-    start(argc, argv, thread_level);
+    start(argc, argv,
+          argc > 1 && strcmp(argv[1], "sampler") == 0 ? MPI_THREAD_SINGLE : thread_level);
     MPI_T_init_thread(thread_level, &thread_level);
     MPI_T_pvar_session_create(&session);
     if (argc > 1 && part("threads")) {
         threads();
+    } else if (argc > 1 && part("sampler")) {
+        sampler();
     } else {
         each_operation_counts_once(ALLOCATED);
         each_operation_counts_once(DYNAMIC);

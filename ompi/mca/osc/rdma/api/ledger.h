@@ -19,8 +19,8 @@ void oriel_ledger_watch(oriel_module_visitor_t *witness);
 
 void oriel_ledger_visit(oriel_module_visitor_t *visitor);
 
-/** NULL if `win` has been freed, or is another component's. */
-oriel_module_t *oriel_ledger_find(const ompi_win_t *win);
+/** All zeros if `win` has been freed, or is another component's. */
+oriel_tally_t oriel_ledger_tally(const ompi_win_t *win);
 
 /** All that this process has done. */
 oriel_tally_t oriel_ledger_total(void);

@@ -74,8 +74,8 @@ static int read_variable(const mca_base_pvar_t *registered, void *value, void *o
         tally = oriel_ledger_total();
         source = &tally;
     } else if (variable->source == IN_WINDOW) {
-        const oriel_module_t *module = oriel_ledger_find(object);
-        source = module != NULL ? &module->window.tally : &tally;
+        tally = oriel_ledger_tally(object);
+        source = &tally;
     }
     memcpy(value, (const char *) source + variable->offset, sizeof(unsigned long));
     oriel_leave();
