@@ -30,6 +30,14 @@ describes pvar osc_rdma put_retry_count get_retry_count direct_bytes regions_pea
 describes pvar mpool_oriel bytes
 grep -q 'osc_rdma_max_attach:help:.*without effect' <<<"$listing" || fail "the stock help is shown"
 
+# As the manual has it.
+for component in osc_rdma mpool_oriel rcache_oriel; do
+    output=$(eval "$("$orielrun" --env)" &&
+        "${MPIRUN%/*}/ompi_info" --param "${component%_*}" "${component#*_}" --level 9 --parsable)
+    [[ $output == *"$(grep "^mca:${component/_/:}:param:.*:help:" <<<"$listing" | tail -n 1)"* ]] ||
+        fail "ompi_info --param ${component/_/ } shows only:" "$output"
+done
+
 mca() {
     settings=()
     for setting; do
