@@ -38,10 +38,12 @@ static int component_register(void)
     return OMPI_SUCCESS;
 }
 
-/* This runs before the PML starts, which must know that a second thread will drive it. */
+/* This runs before the job's exchange of addresses, and before the PML starts, which must know that
+ * a second thread will drive it. */
 static int component_open(void)
 {
     oriel_host_retire_stock_osc(&ORIEL_OSC_COMPONENT);
+    oriel_report_announce();
     if (oriel_settings.progress_thread) {
         ompi_mpi_thread_multiple = true;
         opal_set_using_threads(true);

@@ -38,10 +38,9 @@ static const mca_base_var_enum_value_t locking_modes[] = {
 /* One that the stock component registers too must have the same type. */
 static const oriel_parameter_t parameters[] = {
     {SETTING(report, BOOL, 1),
-     .help = "Print a summary of the job's one-sided communication, with advice, at its end. All "
-             "ranks must set it alike"},
-    {SETTING(report_file, STRING, 1),
-     .help = "Write that summary to this file as JSON instead. All ranks must set it, or none"},
+     .help = "Print a summary of the job's one-sided communication, with advice, at its end. It "
+             "covers the ranks that set this"},
+    {SETTING(report_file, STRING, 1), .help = "Write that summary to this file as JSON instead"},
     {SETTING(audit, BOOL, 1),
      .help = "Report memory that is freed while attached, regions that are never detached, and "
              "origin buffers that change before their operation completes. Slow"},

@@ -15,9 +15,13 @@
 #include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/diagnostics/print.h"
+#include "opal/mca/common/oriel/host/modex.h"
 
 /* No receive of the program's matches it, and the program's own collectives are over. */
 enum { TAG = MCA_COLL_BASE_TAG_GATHERV };
+enum { NOBODY = -1 };
+
+static char takes_part_key[] = "oriel.report";
 
 static oriel_summary_t summary, received;
 static oriel_job_t job;
@@ -46,28 +50,68 @@ static void add_window(oriel_module_t *module)
     oriel_summary_add(&summary, &row);
 }
 
-static int gather(int rank)
+static bool takes_part(int rank)
 {
-    int error = OMPI_SUCCESS;
-    for (int step = 1; step < job.ranks && error == OMPI_SUCCESS; step *= 2) {
-        if (rank & step) {
-            oriel_summary_sort(&summary, ORIEL_SUMMARY_NAMES);
-            return MCA_PML_CALL(send(&summary, oriel_summary_bytes(&summary), MPI_BYTE, rank - step,
-                                     TAG, MCA_PML_BASE_SEND_STANDARD, MPI_COMM_WORLD));
-        }
-        if (rank + step < job.ranks) {
-            received.count = 0;
-            error = MCA_PML_CALL(recv(&received, sizeof received, MPI_BYTE, rank + step, TAG,
-                                      MPI_COMM_WORLD, MPI_STATUS_IGNORE));
-            oriel_summary_merge(&summary, &received);
+    opal_process_name_t name = ompi_group_get_proc_name(MPI_COMM_WORLD->c_local_group, rank);
+    uint8_t *answer = NULL;
+    size_t size = 0;
+    int status = OPAL_SUCCESS;
+    OPAL_MODEX_RECV_STRING(status, takes_part_key, &name, &answer, &size);
+    bool yes = status == OPAL_SUCCESS && size == 1 && *answer != 0;
+    free(answer);
+    return yes;
+}
+
+/* Of `count` ranks from `first` on, the lowest that takes part stands for all. */
+static int speaker_for(int first, int count)
+{
+    for (int rank = first; rank - first < count && rank < job.ranks; rank++) {
+        if (takes_part(rank)) {
+            return rank;
         }
     }
-    return error;
+    return NOBODY;
+}
+
+/* Whether this rank is left with the sum. */
+static bool gather(int rank)
+{
+    summary.reporters = 1;
+    for (int step = 1; step < job.ranks; step *= 2) {
+        int partner = speaker_for((rank ^ step) & -step, step);
+        int error = OMPI_SUCCESS;
+        if (partner == NOBODY) {
+            continue;
+        }
+        if (partner < rank) {
+            oriel_summary_sort(&summary, ORIEL_SUMMARY_NAMES);
+            error = MCA_PML_CALL(send(&summary, oriel_summary_bytes(&summary), MPI_BYTE, partner,
+                                      TAG, MCA_PML_BASE_SEND_STANDARD, MPI_COMM_WORLD));
+        } else {
+            error = MCA_PML_CALL(recv(&received, sizeof received, MPI_BYTE, partner, TAG,
+                                      MPI_COMM_WORLD, MPI_STATUS_IGNORE));
+        }
+        if (error != OMPI_SUCCESS) {
+            (void) fprintf(stderr, "Oriel: the report lacks the part of rank %d.\n",
+                           partner < rank ? rank : partner);
+        } else if (partner > rank) {
+            oriel_summary_merge(&summary, &received);
+        }
+        if (partner < rank) {
+            return false;
+        }
+    }
+    return true;
 }
 
 static bool wants_file(void)
 {
     return oriel_settings.report_file != NULL && oriel_settings.report_file[0] != '\0';
+}
+
+static bool wants_report(void)
+{
+    return oriel_settings.report || wants_file();
 }
 
 /* A spawned job inherits the parameter, and must not overwrite its parent's file. */
@@ -117,6 +161,19 @@ static void write_text(void)
     free(text);
 }
 
+static void write_report(void)
+{
+    if (summary.reporters < job.ranks) {
+        (void) fprintf(stderr,
+                       "Oriel: the report covers %d of %d ranks; set osc_rdma_report or "
+                       "osc_rdma_report_file on all.\n",
+                       summary.reporters, job.ranks);
+    }
+    if (!(wants_file() && write_file())) {
+        write_text();
+    }
+}
+
 static int finish(MPI_Comm comm, int key, void *value, void *context)
 {
     (void) comm, (void) key, (void) value, (void) context;
@@ -126,11 +183,8 @@ static int finish(MPI_Comm comm, int key, void *value, void *context)
     oriel_ledger_watch(NULL);
     oriel_ledger_visit(add_window);
     oriel_leave();
-    if (gather(rank) != OMPI_SUCCESS) {
-        (void) fprintf(stderr, "Oriel: rank %d cannot pass on its part of the report.\n", rank);
-    } else if (rank == 0 && (summary.count > 0 || !job.spawned)
-               && !(wants_file() && write_file())) {
-        write_text();
+    if (gather(rank) && (summary.count > 0 || !job.spawned)) {
+        write_report();
     }
     return MPI_SUCCESS;
 }
@@ -153,9 +207,18 @@ static void start(int argc, char **argv, int requested, int *provided)
     PMPI_Comm_free_keyval(&key);
 }
 
+/* A no is published too: PMIx may wait for a key that is missing. */
+void oriel_report_announce(void)
+{
+    uint8_t answer = wants_report();
+    int status = OPAL_SUCCESS;
+    OPAL_MODEX_SEND_STRING(status, ORIEL_MODEX_GLOBAL, takes_part_key, &answer, sizeof answer);
+    (void) status; /* where nothing can be published, no BTL reaches another rank */
+}
+
 void oriel_report_init(void)
 {
-    if (oriel_settings.report || wants_file()) {
+    if (wants_report()) {
         hooks.hookm_mpi_init_bottom = start;
         (void) ompi_hook_base_register_callbacks(&hooks);
         oriel_ledger_watch(add_window);

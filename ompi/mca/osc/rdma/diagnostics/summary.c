@@ -70,6 +70,7 @@ void oriel_summary_add(oriel_summary_t *summary, const oriel_row_t *row)
 
 void oriel_summary_merge(oriel_summary_t *summary, const oriel_summary_t *part)
 {
+    summary->reporters += part->reporters;
     fold(&summary->others, &part->others);
     for (size_t i = 0; i < part->count; i++) {
         oriel_summary_add(summary, &part->rows[i]);

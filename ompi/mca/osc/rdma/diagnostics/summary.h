@@ -22,6 +22,7 @@ typedef struct {
 /** All zeros is empty. A sorted one travels as its first oriel_summary_bytes. */
 typedef struct {
     size_t count;
+    int reporters; /* the ranks whose windows are in it */
     oriel_row_t others;
     oriel_row_t rows[2 * ORIEL_SUMMARY_NAMES];
 } oriel_summary_t;
