@@ -1,4 +1,6 @@
 // Each flavor reports its attributes and group, and carries data between all pairs of ranks.
+// Past 64 ranks, windows are made with other collectives.
+// run: ranks=66 routes=direct,message full
 // run: ranks=1,2,3,8 routes=direct,mailbox
 // run: ranks=3 routes=nocma,message
 // run: ranks=8 routes=hosts

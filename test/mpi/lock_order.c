@@ -1,5 +1,6 @@
 // Locks that every rank takes in the same order never deadlock, however lazily they are acquired.
 // run: ranks=2 routes=direct,mailbox args=lock_all
+// run: ranks=2 routes=message,strict args=lock_all mca=osc_rdma_locking_mode=two_level
 // run: ranks=2 routes=direct,message,strict args=two_windows
 // run: ranks=2 routes=direct,message,strict args=threaded
 // run: ranks=3 routes=hosts,strict-mixed,ucp args=threaded full

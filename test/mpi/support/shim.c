@@ -6,7 +6,13 @@
 #include <stdatomic.h>
 
 /* Only the first operations are looked at, so that the shim does not slow the tests' races. */
-enum { WATCHED_OPERATIONS = 2000, MAX_RANKS = 64 };
+enum { WATCHED_OPERATIONS = 2000 };
+
+/* Past 64 ranks several share a bit, and fewer accesses are seen to leave a rank or host. */
+static uint64_t bit_of(int member)
+{
+    return UINT64_C(1) << member % 64;
+}
 
 static atomic_int watched;
 /* One bit for each rank of MPI_COMM_WORLD whose unshared window this rank accessed. */
@@ -52,7 +58,7 @@ static int note_access(int error, int target, int count, MPI_Win win)
     if (*flavor != MPI_WIN_FLAVOR_SHARED) {
         MPI_Group group;
         MPI_Win_get_group(win, &group);
-        accessed |= UINT64_C(1) << world_rank(group, target);
+        accessed |= bit_of(world_rank(group, target));
         MPI_Group_free(&group);
     }
     return error;
@@ -61,7 +67,7 @@ static int note_access(int error, int target, int count, MPI_Win win)
 /* Collective: one bit for each rank on this host. */
 static uint64_t ranks_on_host(void)
 {
-    uint64_t bits = UINT64_C(1) << rank;
+    uint64_t bits = bit_of(rank);
     MPI_Comm host = split_by_host();
     MPI_Allreduce(MPI_IN_PLACE, &bits, 1, MPI_UINT64_T, MPI_BOR, host);
     MPI_Comm_free(&host);
@@ -73,7 +79,7 @@ static void expect_route_used(void)
 {
     describe("checking that the route was used");
     uint64_t host = ranks_on_host();
-    bool reached_peer = total((accessed & ~(UINT64_C(1) << rank)) != 0) > 0;
+    bool reached_peer = total((accessed & ~bit_of(rank)) != 0) > 0;
     bool reached_other_host = total((accessed & ~host) != 0) > 0;
     int64_t batches = total(counter_read(MAILBOX_BATCHES));
     int64_t claim_backs = total(counter_read(CLAIM_BACKS));
@@ -121,9 +127,6 @@ static void expect_route_used(void)
 int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
 {
     int error = PMPI_Init_thread(argc, argv, required, provided);
-    int size;
-    MPI_Comm_size(MPI_COMM_WORLD, &size);
-    AT_MOST(size, MAX_RANKS);
     if (route() != ROUTE_UNKNOWN) {
         counters_open();
     }

@@ -15,6 +15,7 @@
 static const oriel_settings_t defaults = {
     .priority = 101,
     .link = ORIEL_LINK_AUTO,
+    .locking_mode = ORIEL_LOCK_ALL_ON_DEMAND,
     .progress_interval = 500,
     .subscribers = ORIEL_SUBSCRIBERS_MAX,
     .acc_use_amo = true,
@@ -25,7 +26,7 @@ static const oriel_settings_t defaults = {
 
 static struct ignored {
     unsigned buffer_size, max_attach;
-    int locking_mode;
+
     char *btls, *mtls, *backing_directory;
 } ignored;
 
@@ -33,7 +34,7 @@ static const mca_base_var_enum_value_t links[] = {
     {ORIEL_LINK_AUTO, "auto"}, {ORIEL_LINK_MESSAGE, "message"}, {ORIEL_LINK_NIC, "nic"}, {0, NULL}};
 
 static const mca_base_var_enum_value_t locking_modes[] = {
-    {0, "two_level"}, {1, "on_demand"}, {0, NULL}};
+    {ORIEL_LOCK_ALL_AT_ONCE, "two_level"}, {ORIEL_LOCK_ALL_ON_DEMAND, "on_demand"}, {0, NULL}};
 
 /* One that the stock component registers too must have the same type. */
 static const oriel_parameter_t parameters[] = {
@@ -83,10 +84,12 @@ static const oriel_parameter_t parameters[] = {
     {SETTING(network_max_amo, UNSIGNED_LONG, 5),
      .help = "Most elements of an accumulate that takes the network's atomic operations. Oriel "
              "uses them for single elements only, so all that matters is whether this is 0"},
+    {SETTING(locking_mode, INT, 5), .choices = locking_modes,
+     .help =
+         "When MPI_Win_lock_all locks the ranks of other nodes: on_demand, as it reaches them; or "
+         "two_level, before it returns and in rank order, at a round trip each"},
     {IGNORED(max_attach, UNSIGNED_INT), .help = NO_EFFECT "only memory limits a window's regions"},
     {IGNORED(buffer_size, UNSIGNED_INT), .help = NO_EFFECT "each link sizes its own buffers"},
-    {IGNORED(locking_mode, INT), .choices = locking_modes,
-     .help = NO_EFFECT "MPI_Win_lock_all locks ranks on other nodes as it reaches them"},
     {IGNORED(btls, STRING), .help = NO_EFFECT "every BTL is checked for the ranks that it reaches"},
     {IGNORED(mtls, STRING), .help = NO_EFFECT "no MTL lowers Oriel's priority"},
     {IGNORED(backing_directory, STRING), .help = NO_EFFECT "Oriel's shared memory has no files"},

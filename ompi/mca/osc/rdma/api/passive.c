@@ -2,6 +2,7 @@
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/lock_order.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
 
 ORIEL_INLINE int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
 {
@@ -100,17 +101,22 @@ static void release_lock_all(oriel_module_t *module)
     oriel_change_access(module, ORIEL_ACCESS_NONE);
 }
 
-/* This node's ranks are locked at once, in rank order; any other when it is first reached. */
-static int lock_neighbors(oriel_module_t *module)
+/* In rank order: this node's ranks, or on request all. Any other is locked when it is first
+ * reached. */
+static int lock_at_once(oriel_module_t *module)
 {
     const oriel_window_t *window = &module->window;
+    bool all = oriel_settings.locking_mode == ORIEL_LOCK_ALL_AT_ONCE;
     oriel_target_t *target = NULL;
     oriel_lock_order_secure();
-    int error = MPI_SUCCESS;
-    for (int i = 0; i < window->neighbor_count && error == MPI_SUCCESS; i++) {
-        error = oriel_admit(module, window->neighbors[i].rank, &target);
+    for (int i = 0; i < (all ? window->size : window->neighbor_count); i++) {
+        int error = oriel_admit(module, all ? i : window->neighbors[i].rank, &target);
+        if (error != MPI_SUCCESS) {
+            return error;
+        }
+        oriel_target_drain(target, ORIEL_AT_TARGET);
     }
-    return error;
+    return MPI_SUCCESS;
 }
 
 int oriel_lock_all(int assertion, ompi_win_t *win)
@@ -122,7 +128,7 @@ int oriel_lock_all(int assertion, ompi_win_t *win)
         oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
         module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
         oriel_full_fence();
-        if (!module->lock_all_unchecked && (error = lock_neighbors(module)) != MPI_SUCCESS) {
+        if (!module->lock_all_unchecked && (error = lock_at_once(module)) != MPI_SUCCESS) {
             release_lock_all(module);
         }
     }

@@ -72,20 +72,50 @@ oriel_run_t oriel_cursor_next_elements(oriel_cursor_t *cursor, oriel_element_t e
     return run;
 }
 
-void oriel_cursor_pack(oriel_cursor_t *cursor, void *packed, uint64_t bytes)
+/* Irregular types are rows of single blocks, which need no run made of each. Returns the bytes
+ * moved. */
+ORIEL_INLINE uint64_t move_single_blocks(oriel_cursor_t *cursor, unsigned char *packed,
+                                         uint64_t bytes, bool packs)
+{
+    const oriel_cursor_loop_t *loop = &cursor->loops[cursor->depth];
+    const oriel_layout_node_t *nodes = cursor->layout->nodes;
+    const oriel_layout_node_t *node = nodes + cursor->next_node;
+    const oriel_layout_node_t *end = nodes + loop->end;
+    uint64_t base = loop->base;
+    uint64_t done = 0;
+    for (; node < end && node->items == 0 && node->count == 1 && node->length <= bytes - done;
+         node++) {
+        unsigned char *block = oriel_pointer(base + (uint64_t) node->offset);
+        oriel_copy(packs ? packed + done : block, packs ? block : packed + done, node->length);
+        done += node->length;
+    }
+    cursor->next_node = (uint32_t) (node - nodes);
+    return done;
+}
+
+ORIEL_INLINE void move(oriel_cursor_t *cursor, unsigned char *packed, uint64_t bytes, bool packs)
 {
     for (uint64_t done = 0; done < bytes;) {
+        if (cursor->rest.count == 0
+            && (done += move_single_blocks(cursor, packed + done, bytes - done, packs)) == bytes) {
+            return;
+        }
         oriel_run_t run = oriel_cursor_next(cursor, bytes - done);
-        oriel_run_gather(&run, 0, (unsigned char *) packed + done);
+        if (packs) {
+            oriel_run_gather(&run, 0, packed + done);
+        } else {
+            oriel_run_scatter(&run, 0, packed + done);
+        }
         done += oriel_run_bytes(&run);
     }
 }
 
+void oriel_cursor_pack(oriel_cursor_t *cursor, void *packed, uint64_t bytes)
+{
+    move(cursor, packed, bytes, true);
+}
+
 void oriel_cursor_unpack(oriel_cursor_t *cursor, const void *packed, uint64_t bytes)
 {
-    for (uint64_t done = 0; done < bytes;) {
-        oriel_run_t run = oriel_cursor_next(cursor, bytes - done);
-        oriel_run_scatter(&run, 0, (const unsigned char *) packed + done);
-        done += oriel_run_bytes(&run);
-    }
+    move(cursor, (unsigned char *) packed, bytes, false);
 }

@@ -1,5 +1,6 @@
 #include "ompi/mca/osc/rdma/core/progress.h"
 
+#include <assert.h>
 #include <sched.h>
 
 #include "opal/runtime/opal_progress.h"
@@ -7,7 +8,7 @@
 #include "ompi/mca/osc/rdma/core/clock.h"
 
 enum {
-    MAX_POLLERS = 4,
+    MAX_POLLERS = 4, /* node, message, nic and GPU copies */
     /* A peer on another core answers within the first steps, which the host's progress would slow.
      */
     EAGER_STEPS = 64,
@@ -77,6 +78,7 @@ void oriel_progress_add(oriel_poller_t *poller)
             return;
         }
     }
+    assert(poller_count < MAX_POLLERS);
     pollers[poller_count++] = poller;
     opal_progress_register(on_host_progress);
 }
@@ -143,7 +145,7 @@ void oriel_progress_after_idling(void)
         /* Calls come fast, and the clock would be much of their cost. */
         polls_before_clock = IDLE_POLLS_PER_CLOCK - 1;
     } else {
-oriel_progress_now();
+        oriel_progress_now();
         uint64_t end = oriel_clock_ns();
         next_host_progress =
             end + oriel_min(IDLE_GAP_MIN_NS + (end - start) * IDLE_SHARE, IDLE_GAP_MAX_NS);

@@ -6,10 +6,12 @@
 #include "ompi/mca/osc/rdma/core/tally.h"
 
 enum { ORIEL_LINK_AUTO, ORIEL_LINK_MESSAGE, ORIEL_LINK_NIC };
+enum { ORIEL_LOCK_ALL_AT_ONCE, ORIEL_LOCK_ALL_ON_DEMAND };
 
 typedef struct {
     unsigned priority;
     int link;
+    int locking_mode;
     bool progress_thread;
     unsigned progress_interval; /* microseconds */
     unsigned subscribers;

@@ -23,6 +23,19 @@ void oriel_walk_apply(oriel_walk_t *walk, oriel_applier_t *applier, const oriel_
     }
 }
 
+static void move_contiguous_origin(const oriel_transfer_t *transfer, uint64_t shift)
+{
+    oriel_buffer_t here = transfer->target;
+    oriel_cursor_t cursor;
+    here.address += shift;
+    oriel_cursor_start(&cursor, &here);
+    if (transfer->action.traits & ORIEL_FETCHES) {
+        oriel_cursor_pack(&cursor, oriel_pointer(transfer->result.address), transfer->bytes);
+    } else {
+        oriel_cursor_unpack(&cursor, oriel_pointer(transfer->operand.address), transfer->bytes);
+    }
+}
+
 void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_control_t *control,
                           uint64_t shift)
 {
@@ -33,6 +46,11 @@ void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_control_t *con
                     oriel_pointer(transfer->operand.address),
                     oriel_pointer(transfer->result.address));
         oriel_applier_rest(&applier);
+        return;
+    }
+    if (!(transfer->action.traits & ORIEL_ATOMIC) && transfer->operand.layout == NULL
+        && transfer->result.layout == NULL) {
+        move_contiguous_origin(transfer, shift);
         return;
     }
     oriel_walk_t walk;
