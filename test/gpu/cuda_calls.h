@@ -38,8 +38,8 @@ enum { TEST_CUDA_CONSTANTS(ORIEL_CUDA_CONSTANT) };
 /** Where a NIC finds that device address, in this process. NULL for any other address. */
 typedef void *standin_bus_address_t(oriel_cu_address_t address);
 
-/** While either is set in the environment, cuIpcOpenMemHandle fails, or waits for a stream do. */
-#define STANDIN_NO_PEER_ACCESS "STANDIN_NO_PEER_ACCESS"
-#define STANDIN_COPIES_FAIL "STANDIN_COPIES_FAIL"
+/* Each holds while it is set in the environment. */
+#define STANDIN_NO_PEER_ACCESS "STANDIN_NO_PEER_ACCESS" /* cuIpcOpenMemHandle fails */
+#define STANDIN_COPIES_FAIL "STANDIN_COPIES_FAIL"       /* new copies will fail when waited for */
 
 #endif /* ORIEL_TEST_CUDA_CALLS_H */

@@ -105,6 +105,44 @@ static void failing_driver(enum place place)
     gpu_window_close(&window);
 }
 
+/* A put fails in the background, while another window has each kind of operation. */
+static void failure_stays_with_its_window(void)
+{
+    struct window failing = gpu_window_open(DYNAMIC, GPU_PLAIN, PAGE, MPI_INFO_NULL);
+    struct window other = gpu_window_open(DYNAMIC, GPU_PLAIN, PAGE, MPI_INFO_NULL);
+    const int64_t one = 1;
+    void *on_gpu = gpu_allocate(GPU_PLAIN, sizeof one);
+    gpu_write(on_gpu, &one, sizeof one);
+    MPI_Win_set_errhandler(failing.win, MPI_ERRORS_RETURN);
+    MPI_Win_lock_all(0, failing.win);
+    MPI_Win_lock_all(0, other.win);
+    for (int i = 0; rank == 0 && i < 5; i++) {
+        MPI_Request request = MPI_REQUEST_NULL;
+        describe("case %d", i);
+        setenv(STANDIN_COPIES_FAIL, "1", 1);
+        EXPECT(MPI_Put(&one, 1, WORD, 1, failing.base[1], 1, WORD, failing.win), MPI_SUCCESS);
+        unsetenv(STANDIN_COPIES_FAIL);
+        if (i < 2) {
+            MPI_Put(&one, 1, WORD, 1, other.base[1], 1, WORD, other.win);
+        } else if (i == 2) {
+            MPI_Rput(&one, 1, WORD, 1, other.base[1], 1, WORD, other.win, &request);
+        } else {
+            MPI_Accumulate(i == 3 ? &one : on_gpu, 1, WORD, 1, other.base[1], 1, WORD, MPI_SUM,
+                           other.win);
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        MPI_Win_flush(1, other.win);
+        EXPECT(class_of(MPI_Win_flush(1, failing.win)), MPI_ERR_OTHER);
+    }
+    MPI_Win_unlock_all(other.win);
+    EXPECT(MPI_Win_unlock_all(failing.win), MPI_SUCCESS);
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(gpu_word(other.memory), rank == 1 ? 3 : 0);
+    gpu_free(on_gpu);
+    gpu_window_close(&other);
+    gpu_window_close(&failing);
+}
+
 /* Memory from a pool is served by its owner, which finds that it has gone. */
 static void freed_while_attached(void)
 {
@@ -137,6 +175,9 @@ int main(int argc, char **argv)
         failing_driver(GPU_PLAIN);
         failing_driver(GPU_POOLED);
         freed_while_attached();
+    }
+    if (gpu_is_standin() && route_is_node() && part("blame")) {
+        failure_stays_with_its_window();
     }
     return finish();
 }

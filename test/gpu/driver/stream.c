@@ -15,6 +15,7 @@ typedef struct {
 typedef struct copy {
     side_t to, from;
     size_t width, height;
+    bool fails;
     struct copy *next;
     unsigned char snapshot[]; /* of a pageable source */
 } copy_t;
@@ -38,11 +39,12 @@ static void copy_now(side_t to, side_t from, size_t width, size_t height)
 
 static unsigned drain(stream_t *stream)
 {
-    bool fails = stream->first != NULL && getenv(STANDIN_COPIES_FAIL) != NULL;
+    bool fails = false;
     while (stream->first != NULL) {
         copy_t *copy = stream->first;
         stream->first = copy->next;
-        copy_now(copy->to, copy->from, copy->width, fails ? 0 : copy->height);
+        fails |= copy->fails;
+        copy_now(copy->to, copy->from, copy->width, copy->fails ? 0 : copy->height);
         free(copy);
     }
     return fails ? ORIEL_CUDA_ERROR_ILLEGAL_ADDRESS : ORIEL_CUDA_SUCCESS;
@@ -137,7 +139,7 @@ static unsigned submit(const oriel_cu_rows_t *rows, stream_t *stream, bool takes
     if (copy == NULL) {
         return ORIEL_CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *copy = (copy_t){to, from, width, height, NULL};
+    *copy = (copy_t){to, from, width, height, getenv(STANDIN_COPIES_FAIL) != NULL, NULL};
     if (from.allocation == NULL) {
         copy->from = (side_t){copy->snapshot, width, NULL};
         copy_now(copy->from, from, width, height);

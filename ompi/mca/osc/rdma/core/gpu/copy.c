@@ -10,7 +10,28 @@
 /* No page is partly a GPU's and partly the host's. */
 enum { PAGE_BYTES = 4096 };
 
-static bool met_freed_memory;
+static const char *refusal; /* why a copy has not been started, since the last were finished */
+static bool has_copies_for_later;
+static const char *failure_for_later;
+
+static const char *finish_all(void)
+{
+    const char *failure = oriel_gpu != NULL ? oriel_gpu->finish() : NULL;
+    failure = refusal != NULL ? refusal : failure;
+    refusal = NULL;
+    return failure;
+}
+
+/* A driver does not say which copy has failed, so those of two callers are never under way at once.
+ */
+static void set_aside(void)
+{
+    if (has_copies_for_later) {
+        const char *failure = finish_all();
+        failure_for_later = failure_for_later != NULL ? failure_for_later : failure;
+        has_copies_for_later = false;
+    }
+}
 
 /* NULL for host memory. */
 static const oriel_gpu_allocation_t *locate(oriel_gpu_side_t *side, uint64_t address)
@@ -87,10 +108,11 @@ static bool is_there(const oriel_gpu_side_t *side, const oriel_gpu_allocation_t 
 static void copy_rows(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_t *from_side,
                       oriel_run_t from)
 {
+    set_aside();
     const oriel_gpu_allocation_t *writes = locate(to_side, to.address);
     const oriel_gpu_allocation_t *reads = locate(from_side, from.address);
     if (!is_there(to_side, writes, to, ORIEL_PUT) || !is_there(from_side, reads, from, ORIEL_GET)) {
-        met_freed_memory = true;
+        refusal = "it was freed while it was in a window";
     } else if (writes == NULL && reads == NULL) {
         oriel_copy_blocks(to.address, to.stride, from.address, from.stride, to.length, to.count);
     } else {
@@ -176,6 +198,14 @@ void oriel_gpu_copy(oriel_gpu_side_t *to_side, oriel_cursor_t *to, oriel_gpu_sid
     }
 }
 
+void oriel_gpu_copy_for_later(oriel_gpu_side_t *to_side, oriel_cursor_t *to,
+                              oriel_gpu_side_t *from_side, oriel_cursor_t *from, uint64_t bytes)
+{
+    has_copies_for_later = false;
+    oriel_gpu_copy(to_side, to, from_side, from, bytes);
+    has_copies_for_later = true;
+}
+
 static void copy_packed(oriel_cursor_t *cursor, const void *packed, uint64_t bytes, bool packs)
 {
     oriel_gpu_side_t sides[2] = {0};
@@ -197,11 +227,14 @@ void oriel_gpu_unpack(oriel_cursor_t *cursor, const void *packed, uint64_t bytes
 
 const char *oriel_gpu_finish(void)
 {
-    const char *failure = oriel_gpu != NULL ? oriel_gpu->finish() : NULL;
-    if (met_freed_memory) {
-        met_freed_memory = false;
-        return "it was freed while it was in a window";
-    }
+    return has_copies_for_later ? NULL : finish_all();
+}
+
+const char *oriel_gpu_finish_earlier(void)
+{
+    set_aside();
+    const char *failure = failure_for_later;
+    failure_for_later = NULL;
     return failure;
 }
 

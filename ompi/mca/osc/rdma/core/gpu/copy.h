@@ -28,12 +28,18 @@ void oriel_gpu_copy(oriel_gpu_side_t *to_side, oriel_cursor_t *to, oriel_gpu_sid
 void oriel_gpu_pack(oriel_cursor_t *cursor, void *packed, uint64_t bytes);
 void oriel_gpu_unpack(oriel_cursor_t *cursor, const void *packed, uint64_t bytes);
 
-/** Complete all copies. Returns NULL, or why one has failed. */
+/** Complete these copies, before dropping the lock. Returns NULL, or why one has failed. */
 const char *oriel_gpu_finish(void);
+
+/** As those two, for copies that stay under way. Other copies neither get nor clear their failure.
+ */
+void oriel_gpu_copy_for_later(oriel_gpu_side_t *to_side, oriel_cursor_t *to,
+                              oriel_gpu_side_t *from_side, oriel_cursor_t *from, uint64_t bytes);
+const char *oriel_gpu_finish_earlier(void);
 
 struct ompi_win_t;
 
-/** The MPI error class for what oriel_gpu_finish has returned, having reported it. */
+/** The MPI error class for what either has returned, having reported it. */
 int oriel_gpu_report(struct ompi_win_t *win, const char *failure);
 
 /** Likewise for a failure that a target has had. */

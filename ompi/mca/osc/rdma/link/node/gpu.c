@@ -13,13 +13,14 @@ _Static_assert(PIECE_BYTES + ORIEL_LARGEST_HEADER <= ORIEL_PARCEL_RECORDS, "a pi
 
 typedef enum { HERE, AT_TARGET, IN_SEVERAL_REGIONS } access_t;
 
+/* All of one window, whose next synchronization gets any failure. */
 static oriel_node_target_t *copying;
 static unsigned char staged_operand[PIECE_BYTES], staged_result[PIECE_BYTES];
 
 int oriel_node_gpu_complete(void)
 {
     int count = 0;
-    for (const char *failure = copying != NULL ? oriel_gpu_finish() : NULL; copying != NULL;
+    for (const char *failure = copying != NULL ? oriel_gpu_finish_earlier() : NULL; copying != NULL;
          count++) {
         oriel_node_target_t *node = copying;
         oriel_window_t *window = node->super.window;
@@ -93,12 +94,18 @@ static int start_copy(oriel_node_target_t *node, const oriel_transfer_t *transfe
     oriel_walk_t walk;
     oriel_walk_start(&walk, transfer);
     oriel_tally_transfer(&target->window->tally, ORIEL_ROUTE_DIRECT, transfer);
-    if (transfer->action.traits & ORIEL_FETCHES) {
-        oriel_gpu_copy(&here, &walk.result, &there, &walk.target, transfer->bytes);
-    } else {
-        oriel_gpu_copy(&there, &walk.target, &here, &walk.operand, transfer->bytes);
+    if (copying != NULL && copying->super.window != target->window) {
+        oriel_node_gpu_complete();
     }
-    if (transfer->request != NULL || (!node->is_copying && target->completed != target->issued)) {
+    bool waits =
+        transfer->request != NULL || (!node->is_copying && target->completed != target->issued);
+    __typeof__(oriel_gpu_copy) *copy = waits ? oriel_gpu_copy : oriel_gpu_copy_for_later;
+    if (transfer->action.traits & ORIEL_FETCHES) {
+        copy(&here, &walk.result, &there, &walk.target, transfer->bytes);
+    } else {
+        copy(&there, &walk.target, &here, &walk.operand, transfer->bytes);
+    }
+    if (waits) {
         return oriel_gpu_report(target->window->win, oriel_gpu_finish());
     }
     if (!node->is_copying) {
