@@ -38,8 +38,12 @@ enum { TEST_CUDA_CONSTANTS(ORIEL_CUDA_CONSTANT) };
 /** Where a NIC finds that device address, in this process. NULL for any other address. */
 typedef void *standin_bus_address_t(oriel_cu_address_t address);
 
+/** How many IPC handles are open. */
+typedef int standin_mappings_t(void);
+
 /* Each holds while it is set in the environment. */
 #define STANDIN_NO_PEER_ACCESS "STANDIN_NO_PEER_ACCESS" /* cuIpcOpenMemHandle fails */
 #define STANDIN_COPIES_FAIL "STANDIN_COPIES_FAIL"       /* new copies will fail when waited for */
+#define STANDIN_HIDES_MAPPINGS "STANDIN_HIDES_MAPPINGS" /* IPC mappings have no attributes */
 
 #endif /* ORIEL_TEST_CUDA_CALLS_H */

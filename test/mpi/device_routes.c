@@ -128,19 +128,52 @@ static void reuse_addresses(void)
         first = round == 0 ? memory : first;
         EXPECT(memory == first || !gpu_is_standin(), true);
         exchange_word(memory, 10 + round);
-        /* The same allocation again needs no new mapping. */
-        if (rank == 1) {
-            MPI_Win_detach(win, memory);
-            MPI_Win_attach(win, (char *) memory + 8, 8);
-        }
         exchange_word((char *) memory + 8, 20 + round);
-        MPI_Barrier(MPI_COMM_WORLD);
-        if (rank == 1) {
-            MPI_Win_detach(win, (char *) memory + 8);
-            gpu_free(memory);
-        }
+        detach_and_free(memory);
     }
     expect_mappings_since(before, 4);
+}
+
+/* Collective: rank 0 makes progress after what rank 1 has done so far. */
+static void expect_open_handles(int count)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int i = 0, found = 0; i < 10; i++) {
+        MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, MPI_COMM_WORLD, &found, MPI_STATUS_IGNORE);
+    }
+    EXPECT(gpu_standin_mappings(), rank == 0 ? count : 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+/* A mapping lasts while any region of its allocation is attached, and no longer. */
+static void mappings_end(void)
+{
+    expect_open_handles(0);
+    long before = counter_read(GPU_MAPPINGS);
+    void *neighbor = attach_new(GPU_PLAIN, PAGE);
+    char *memory = gpu_allocate(GPU_PLAIN, PAGE);
+    char *last = memory + PAGE - 8;
+    MPI_Win_attach(win, memory, 8);
+    MPI_Win_attach(win, last, 8);
+    exchange_word(neighbor, 1);
+    exchange_word(memory, 2);
+    MPI_Win_detach(win, memory);
+    expect_open_handles(2);
+    exchange_word(last, 3);
+    expect_mappings_since(before, 2);
+    MPI_Win_detach(win, last);
+    expect_open_handles(1);
+    detach_and_free(neighbor);
+    expect_open_handles(0);
+
+    /* One that the driver will not describe is of no use. */
+    setenv(STANDIN_HIDES_MAPPINGS, "1", 1);
+    MPI_Win_attach(win, memory, 8);
+    exchange_word(memory, 4);
+    expect_open_handles(0);
+    unsetenv(STANDIN_HIDES_MAPPINGS);
+    MPI_Win_detach(win, memory);
+    gpu_free(memory);
 }
 
 /* The origin's own buffers come and go at one address too, which no memory monitor sees. */
@@ -395,6 +428,9 @@ int main(int argc, char **argv)
     if (part("reuse")) {
         reuse_addresses();
         reuse_buffers();
+    }
+    if (route_is_node() && gpu_is_standin() && part("unmap")) {
+        mappings_end();
     }
     if (part("many")) {
         many_allocations();

@@ -17,6 +17,7 @@
 #define PROTOTYPE(name, parameters) unsigned name parameters;
 ALL_CUDA_CALLS(PROTOTYPE)
 standin_bus_address_t standin_bus_address;
+standin_mappings_t standin_mappings;
 #pragma GCC visibility pop
 
 enum { GPUS = 2 };

@@ -90,3 +90,14 @@ unsigned cuIpcCloseMemHandle(oriel_cu_address_t address)
     }
     return ORIEL_CUDA_SUCCESS;
 }
+
+int standin_mappings(void)
+{
+    __attribute__((cleanup(driver_leave))) unsigned entry = driver_enter(false);
+    int count = 0;
+    for (const allocation_t *mapping = first_allocation(); mapping != NULL;
+         mapping = mapping->next) {
+        count += mapping->kind == IMPORTED;
+    }
+    return entry == ORIEL_CUDA_SUCCESS ? count : 0;
+}

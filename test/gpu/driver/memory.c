@@ -164,7 +164,9 @@ static bool describe(const allocation_t *allocation, unsigned attribute, void *v
 {
     switch (attribute) {
     case ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT:
-        *(context_t **) value = allocation->kind == POOLED ? NULL : allocation->context;
+        /* The manual does not say whose context and GPU a mapping has; here, not the opener's. */
+        *(context_t **) value =
+            allocation->kind == POOLED || allocation->kind == IMPORTED ? NULL : allocation->context;
         return true;
     case ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
         *(unsigned *) value = allocation->id == 0          ? 0
@@ -181,7 +183,10 @@ static bool describe(const allocation_t *allocation, unsigned attribute, void *v
         *(unsigned *) value = allocation->kind == MANAGED;
         return true;
     case ORIEL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
-        *(int *) value = allocation->context != NULL ? allocation->context->ordinal : -2;
+        *(int *) value =
+            allocation->context != NULL
+                ? (allocation->context->ordinal + (allocation->kind == IMPORTED)) % GPUS
+                : -2;
         return true;
     case ORIEL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR:
         *(oriel_cu_address_t *) value = allocation->base;
@@ -201,6 +206,10 @@ unsigned cuPointerGetAttributes(unsigned count, unsigned *attributes, void **val
     static const allocation_t none;
     ENTER(false)
     const allocation_t *allocation = allocation_at(address);
+    if (allocation != NULL && allocation->kind == IMPORTED
+        && getenv(STANDIN_HIDES_MAPPINGS) != NULL) {
+        allocation = NULL;
+    }
     for (unsigned i = 0; i < count; i++) {
         if (!describe(allocation != NULL ? allocation : &none, attributes[i], values[i])) {
             return ORIEL_CUDA_ERROR_INVALID_VALUE;

@@ -61,6 +61,13 @@ const struct cuda *cuda(void)
     return &calls;
 }
 
+int gpu_standin_mappings(void)
+{
+    standin_mappings_t *count = NULL;
+    *(void **) &count = dlsym(library, "standin_mappings");
+    return count();
+}
+
 void gpu_reset(void)
 {
     CUDA(cuDevicePrimaryCtxReset_v2(own_device()));

@@ -21,6 +21,8 @@ const struct cuda *cuda(void);
 
 bool gpu_is_standin(void);
 bool gpu_driver_is_loaded(void);
+/* The IPC handles that are open in the stand-in. */
+int gpu_standin_mappings(void);
 /* Destroys the context with all of its memory, and makes a new one. */
 void gpu_reset(void);
 

@@ -20,7 +20,7 @@ int oriel_gpu_describe(const oriel_window_t *window, oriel_region_t *region)
 {
     oriel_whereabouts_t whereabouts = oriel_gpu_whereabouts(region->base, region->length);
     if (whereabouts == ORIEL_PARTLY_ON_GPU) {
-        return oriel_fail(window->win, window->dynamic ? MPI_ERR_RMA_ATTACH : MPI_ERR_SIZE,
+        return oriel_fail(window->win, window->dynamic ? MPI_ERR_RMA_ATTACH : MPI_ERR_WIN,
                           "Only a part of the %" PRIu64 " bytes at 0x%" PRIx64
                           " is GPU memory: they run past an end of its allocation.",
                           region->length, region->base);

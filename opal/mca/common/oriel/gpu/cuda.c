@@ -233,25 +233,26 @@ static bool export(const oriel_gpu_allocation_t *allocation, oriel_gpu_handle_t 
 }
 
 static bool open_handle(const oriel_gpu_handle_t *handle, const oriel_gpu_allocation_t *near,
-                        uint64_t *address)
+                        oriel_gpu_opened_t *opened)
 {
     oriel_cu_handle_t given;
     oriel_cu_address_t mapped = 0;
+    oriel_cu_context_t context = near != NULL ? context_of(near) : any_context();
     memcpy(&given, handle, sizeof given);
-    if (!enter(near != NULL ? context_of(near) : any_context())) {
+    if (!enter(context)) {
         return false;
     }
-    bool opened = cu.cuIpcOpenMemHandle_v2(&mapped, given, ORIEL_CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
-                  == ORIEL_CUDA_SUCCESS;
+    unsigned status =
+        cu.cuIpcOpenMemHandle_v2(&mapped, given, ORIEL_CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     leave();
-    *address = mapped;
-    return opened;
+    *opened = (oriel_gpu_opened_t){mapped, context};
+    return status == ORIEL_CUDA_SUCCESS;
 }
 
-static void close_mapping(const oriel_gpu_allocation_t *mapping)
+static void close_mapping(const oriel_gpu_opened_t *opened)
 {
-    if (enter(context_of(mapping))) {
-        cu.cuIpcCloseMemHandle(mapping->base);
+    if (enter(opened->context)) {
+        cu.cuIpcCloseMemHandle(opened->address);
         leave();
     }
 }

@@ -34,6 +34,11 @@ typedef struct {
 } oriel_gpu_handle_t;
 
 typedef struct {
+    uint64_t address;
+    void *context; /* the only one in which it can be used or closed, whatever `find` says */
+} oriel_gpu_opened_t;
+
+typedef struct {
     /** The allocation that holds `address`. False for host memory, pinned or not. */
     bool (*find)(uint64_t address, oriel_gpu_allocation_t *found);
     /** Let the program's blocking copies to it, past and future, be complete when they return. */
@@ -51,8 +56,8 @@ typedef struct {
     bool (*export)(const oriel_gpu_allocation_t *allocation, oriel_gpu_handle_t *handle);
     /** Map a peer's allocation on the GPU of `near`, or if that is NULL on one that is in use. */
     bool (*open)(const oriel_gpu_handle_t *handle, const oriel_gpu_allocation_t *near,
-                 uint64_t *address);
-    void (*close)(const oriel_gpu_allocation_t *mapping);
+                 oriel_gpu_opened_t *opened);
+    void (*close)(const oriel_gpu_opened_t *opened);
 } oriel_gpu_driver_t;
 
 /** NULL until one has been found; it then stays. */

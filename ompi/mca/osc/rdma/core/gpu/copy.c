@@ -6,6 +6,7 @@
 #include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
+#include "opal/mca/common/oriel/gpu/mappings.h"
 
 /* No page is partly a GPU's and partly the host's. */
 enum { PAGE_BYTES = 4096 };
@@ -44,6 +45,7 @@ static const oriel_gpu_allocation_t *locate(oriel_gpu_side_t *side, uint64_t add
         side->host_page = address / PAGE_BYTES + 1;
         return NULL;
     }
+    side->is_mapping = oriel_gpu_recognize_mapping(&found);
     side->allocation = found;
     return &side->allocation;
 }
@@ -120,7 +122,7 @@ static void copy_rows(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_
             to.address, from.address, (uint64_t) to.stride, (uint64_t) from.stride,
             to.length,  to.count};
         /* Of two, the one that is not a peer's. */
-        oriel_gpu->copy(writes == NULL || (reads != NULL && to_side->shift != 0) ? reads : writes,
+        oriel_gpu->copy(writes == NULL || (reads != NULL && to_side->is_mapping) ? reads : writes,
                         &rows);
         oriel_counters.gpu_copies++;
     }

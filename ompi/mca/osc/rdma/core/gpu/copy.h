@@ -10,6 +10,7 @@ typedef struct {
     uint64_t shift;    /* from the addresses that are given to those here */
     bool may_be_freed; /* a window's: see that what is no longer on a GPU exists at all */
     oriel_gpu_allocation_t allocation;
+    bool is_mapping;
     uint64_t host_page;
 } oriel_gpu_side_t;
 

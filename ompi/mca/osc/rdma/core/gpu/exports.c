@@ -46,15 +46,20 @@ bool oriel_gpu_is_shareable(uint64_t base, uint64_t length, oriel_gpu_allocation
            && oriel_range_holds(found->base, found->length, base, length);
 }
 
+static record_t *record_of(oriel_peer_t *owner, const oriel_region_t *region)
+{
+    uint64_t offset = (uint64_t) oriel_descriptor_handle(region->descriptor) * RECORD_ALIGNMENT;
+    return oriel_peer_at(owner,
+                         oriel_ref_make(oriel_descriptor_segment(region->descriptor), offset),
+                         sizeof(record_t));
+}
+
 static record_t *record_at(const oriel_table_head_t *head, oriel_peer_t *owner, uint64_t address)
 {
     oriel_region_t region;
-    if (head == NULL || oriel_table_find(head, owner, address, &region) != ORIEL_TABLE_OK) {
-        return NULL;
-    }
-    uint64_t offset = (uint64_t) oriel_descriptor_handle(region.descriptor) * RECORD_ALIGNMENT;
-    return oriel_peer_at(owner, oriel_ref_make(oriel_descriptor_segment(region.descriptor), offset),
-                         sizeof(record_t));
+    return head != NULL && oriel_table_find(head, owner, address, &region) == ORIEL_TABLE_OK
+               ? record_of(owner, &region)
+               : NULL;
 }
 
 static oriel_gpu_exports_t *create(oriel_control_t *control, oriel_peer_t *self)
@@ -154,11 +159,41 @@ void oriel_gpu_exports_destroy(oriel_gpu_exports_t *exports)
     free(exports);
 }
 
+static const oriel_table_head_t *head_of(const oriel_control_t *control, oriel_peer_t *owner)
+{
+    oriel_ref_t head = atomic_load_explicit(&control->gpu_exports, memory_order_acquire);
+    return oriel_peer_at(owner, head, sizeof(oriel_table_head_t));
+}
+
+oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_peer_t *owner)
+{
+    return (oriel_gpu_source_t){
+        owner, control, atomic_load_explicit(&control->table.detaches, memory_order_acquire)};
+}
+
+/* An export goes before its detach is counted, so a record that is freed while it is read here is
+ * looked for again. No region outside an allocation is as close to its middle as one inside. */
+bool oriel_gpu_is_still_exported(oriel_gpu_source_t *source, const oriel_gpu_export_t *export)
+{
+    uint64_t detaches = source->version;
+    *source = oriel_gpu_source_of(source->publisher, source->owner);
+    if (source->version == detaches) {
+        return true;
+    }
+    oriel_region_t region;
+    const oriel_table_head_t *head = head_of(source->publisher, source->owner);
+    if (head == NULL
+        || oriel_table_nearest(head, source->owner, export->base + export->length / 2, &region)
+               != ORIEL_TABLE_OK) {
+        return false;
+    }
+    const record_t *record = record_of(source->owner, &region);
+    return record != NULL && record->export.identity == export->identity;
+}
+
 const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_peer_t *owner,
                                               uint64_t address)
 {
-    oriel_ref_t head = atomic_load_explicit(&control->gpu_exports, memory_order_acquire);
-    const record_t *record =
-        record_at(oriel_peer_at(owner, head, sizeof(oriel_table_head_t)), owner, address);
+    const record_t *record = record_at(head_of(control, owner), owner, address);
     return record != NULL && record->export.identity != 0 ? &record->export : NULL;
 }

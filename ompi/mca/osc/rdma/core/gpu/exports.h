@@ -33,4 +33,11 @@ void oriel_gpu_exports_destroy(oriel_gpu_exports_t *exports);
 const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_peer_t *owner,
                                               uint64_t address);
 
+/** For the mapping of an export that is looked up after this. */
+oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_peer_t *owner);
+
+/** Whether any region of that allocation is still in that window. One load if nothing was detached.
+ */
+bool oriel_gpu_is_still_exported(oriel_gpu_source_t *source, const oriel_gpu_export_t *export);
+
 #endif /* ORIEL_GPU_EXPORTS_H */

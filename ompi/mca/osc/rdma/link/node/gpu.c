@@ -32,17 +32,26 @@ int oriel_node_gpu_complete(void)
     return count;
 }
 
+/* A mapping keeps memory from its owner, who may have freed it after a detach. */
+static int poll_gpu(void)
+{
+    int completed = oriel_node_gpu_complete();
+    return completed + oriel_gpu_unmap_unless(oriel_gpu_is_still_exported);
+}
+
 static bool map_gpu_region(const oriel_node_target_t *node, uint64_t address,
                            const oriel_gpu_allocation_t *near, uint64_t *shift)
 {
     oriel_peer_t *owner = node->neighbor->peer;
+    oriel_gpu_source_t source = oriel_gpu_source_of(node->super.control, owner);
     const oriel_gpu_export_t *export =
         oriel_gpu_is_present() ? oriel_gpu_export_at(node->super.control, owner, address) : NULL;
-    if (export == NULL || oriel_gpu_is_mapped(owner, export, shift)) {
+    if (export == NULL || oriel_gpu_is_mapped(source, export, shift)) {
         return export != NULL;
     }
     oriel_node_gpu_complete();
-    bool is_mapped = oriel_gpu_map(owner, export, near, shift);
+    oriel_progress_add(poll_gpu);
+    bool is_mapped = oriel_gpu_map(source, export, near, shift);
     oriel_counters.gpu_mappings += is_mapped;
     return is_mapped;
 }
@@ -113,7 +122,7 @@ static int start_copy(oriel_node_target_t *node, const oriel_transfer_t *transfe
         node->next_copying = copying;
         copying = node;
         oriel_target_begin_batch(target);
-        oriel_progress_add(oriel_node_gpu_complete);
+        oriel_progress_add(poll_gpu);
     }
     oriel_target_borrow(target);
     return MPI_SUCCESS;
