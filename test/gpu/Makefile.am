@@ -10,6 +10,15 @@ $(standin): $(standin_sources) $(gpu_inputs)
 
 $(filter test/mpi/device_%,$(mpi_tests)): | $(standin)
 
+# Drivers that lack one call each.
+lacking = $(foreach call,cuIpcOpenMemHandle_v2 cuMemcpy3DAsync_v2,test/gpu/without_$(call).so)
+
+$(lacking): $(standin_sources) $(gpu_inputs)
+	$(AM_V_CCLD)$(gpu_link) -O0 -shared -fPIC -fvisibility=hidden -Wl,-soname,libcuda.so.1 \
+	    -D$(patsubst without_%.so,%,$(@F))=renamed $(standin_sources)
+
+test/mpi/device_drivers: | $(lacking)
+
 test/gpu/rules: $(srcdir)/test/gpu/rules.c $(standin) $(gpu_inputs)
 	$(AM_V_CCLD)$(gpu_link) $< $(standin) -Wl,-rpath,'$$ORIGIN'
 
@@ -19,4 +28,5 @@ test/gpu/mca_accelerator_standin.so: $(srcdir)/test/gpu/accelerator.c $(standin)
 test/gpu/benchmark: $(srcdir)/test/gpu/benchmark.c $(harness_objects) $(standin) $(gpu_inputs)
 	$(AM_V_CCLD)$(mpi_compile) -o $@ $< $(harness_objects) -lm
 
-CLEANFILES += $(standin) $(addprefix test/gpu/,rules mca_accelerator_standin.so benchmark)
+CLEANFILES += $(standin) $(lacking) \
+    $(addprefix test/gpu/,rules mca_accelerator_standin.so benchmark)

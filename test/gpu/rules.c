@@ -99,6 +99,16 @@ static void copies(void)
     GIVES(cuMemcpyAsync(second, first + 1, BYTES, stream), ERROR_INVALID_VALUE);
 }
 
+static void pinned_bounds(void)
+{
+    static char host[3 * 64];
+    GIVES(cuMemHostRegister_v2(host + 64, 64, ORIEL_CU_MEMHOSTREGISTER_PORTABLE), SUCCESS);
+    GIVES(cuMemcpyAsync(second, (uintptr_t) host, sizeof host, stream), ERROR_INVALID_VALUE);
+    GIVES(cuMemcpyAsync(second, (uintptr_t) host + 64, 65, stream), ERROR_INVALID_VALUE);
+    GIVES(cuMemcpyAsync(second, (uintptr_t) host + 64, 64, stream), SUCCESS);
+    GIVES(cuMemHostUnregister(host + 64), SUCCESS);
+}
+
 static void ipc(void)
 {
     oriel_cu_address_t other = 0;
@@ -115,6 +125,7 @@ int main(void)
 {
     contexts();
     copies();
+    pinned_bounds();
     ipc();
     return 0;
 }

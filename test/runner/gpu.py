@@ -32,6 +32,8 @@ def with_real_driver(test: Test) -> Test:
     test = replace(test, command=command, seconds=600)
     if "btl_strict_gpu" in command:
         return replace(test, skip_reason="btl strict reaches only the stand-in's memory")
+    if "/device_drivers" in test.name:
+        return replace(test, skip_reason="it needs drivers that are broken on purpose")
     return test
 
 

@@ -31,6 +31,9 @@ unsigned driver_enter(bool needs_context)
     if (!is_initialized) {
         return ORIEL_CUDA_ERROR_NOT_INITIALIZED;
     }
+    if (getenv(STANDIN_HAS_CRASHED) != NULL) {
+        return ORIEL_CUDA_ERROR_ILLEGAL_ADDRESS;
+    }
     if (needs_context && current_context() == NULL) {
         return ORIEL_CUDA_ERROR_INVALID_CONTEXT;
     }

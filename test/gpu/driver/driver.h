@@ -27,7 +27,7 @@ typedef struct CUctx_st {
     int ordinal;
 } context_t;
 
-typedef enum { PLAIN, MANAGED, POOLED, IMPORTED, PINNED } kind_t;
+typedef enum { PLAIN, MANAGED, POOLED, IMPORTED, PINNED, MAPPED } kind_t;
 
 /** What an IPC handle says of an allocation. */
 typedef struct {
@@ -45,6 +45,7 @@ typedef struct allocation {
     source_t source;
     unsigned opens;
     struct allocation *next;
+    bool is_on_host; /* but only for a GPU to reach */
 } allocation_t;
 
 /** Begins each call: holds the driver's lock until it returns, and returns unless the driver is
@@ -63,11 +64,23 @@ _Noreturn void undefined(const char *what);
 bool memory_start(void);
 /** NULL for pageable host memory, and for a device address that is not allocated. */
 allocation_t *allocation_at(uint64_t address);
-/** Takes over the descriptor. NULL if there is no room. */
+/** Takes over the descriptor. NULL on failure. */
+allocation_t *allocation_map_at(kind_t kind, uint64_t base, source_t source);
+/** Likewise, at the lowest free address. */
 allocation_t *allocation_map(kind_t kind, source_t source);
 void allocation_release(allocation_t *allocation);
 allocation_t *first_allocation(void);
 
+source_t source_create(size_t bytes);
+
+/** Reservations lie in addresses of their own, each in a slot of one size. */
+enum { RESERVATIONS = 16, RESERVATION_BYTES = 16 << 20 };
+uint64_t first_reservation(void);
+/** The start of the reservation that holds `address`, or 0. */
+uint64_t reservation_at(uint64_t address, size_t *length);
+
+/** Carry out the copies of the current context's default stream. */
+void default_stream_drain(void);
 /** Carry out the copies of all streams. */
 void streams_drain(void);
 bool streams_use(const allocation_t *allocation);

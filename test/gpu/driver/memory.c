@@ -24,6 +24,11 @@ void *standin_bus_address(oriel_cu_address_t address)
     return arena != 0 && address - arena < ARENA_BYTES ? (void *) (address + ARENA_BYTES) : NULL;
 }
 
+uint64_t first_reservation(void)
+{
+    return arena + ARENA_BYTES - (uint64_t) RESERVATIONS * RESERVATION_BYTES;
+}
+
 allocation_t *first_allocation(void)
 {
     return allocations;
@@ -54,9 +59,21 @@ static allocation_t *record(kind_t kind, uint64_t base, source_t source)
     while (*link != NULL && (*link)->base < base) {
         link = &(*link)->next;
     }
-    *allocation = (allocation_t){base,  source.length, ++last_id, kind, current_context(),
-                                 false, source,        1,         *link};
+    *allocation = (allocation_t){base,  source.length, ++last_id, kind,  current_context(),
+                                 false, source,        1,         *link, false};
     return *link = allocation;
+}
+
+allocation_t *allocation_map_at(kind_t kind, uint64_t base, source_t source)
+{
+    if ((kind != MAPPED && base + source.length > first_reservation())
+        || mmap(standin_bus_address(base), source.length, PROT_READ | PROT_WRITE,
+                MAP_SHARED | MAP_FIXED, source.fd, 0)
+               == MAP_FAILED) {
+        close(source.fd);
+        return NULL;
+    }
+    return record(kind, base, source);
 }
 
 allocation_t *allocation_map(kind_t kind, source_t source)
@@ -67,14 +84,7 @@ allocation_t *allocation_map(kind_t kind, source_t source)
             base = other->base + in_pages(other->length);
         }
     }
-    if (source.length > arena + ARENA_BYTES - base
-        || mmap(standin_bus_address(base), source.length, PROT_READ | PROT_WRITE,
-                MAP_SHARED | MAP_FIXED, source.fd, 0)
-               == MAP_FAILED) {
-        close(source.fd);
-        return NULL;
-    }
-    return record(kind, base, source);
+    return allocation_map_at(kind, base, source);
 }
 
 void allocation_release(allocation_t *allocation)
@@ -96,19 +106,23 @@ void allocation_release(allocation_t *allocation)
     free(allocation);
 }
 
-static unsigned allocate(kind_t kind, oriel_cu_address_t *address, size_t bytes)
+source_t source_create(size_t bytes)
 {
-    ENTER(true)
     struct stat file = {0};
-    if (bytes == 0) {
-        return ORIEL_CUDA_ERROR_INVALID_VALUE;
-    }
     int fd = memfd_create("stand-in GPU", MFD_CLOEXEC);
     if (fd < 0 || ftruncate(fd, (off_t) in_pages(bytes)) != 0 || fstat(fd, &file) != 0) {
         undefined("the host is out of files");
     }
-    allocation_t *allocation =
-        allocation_map(kind, (source_t){0, bytes, file.st_ino, getpid(), fd});
+    return (source_t){0, bytes, file.st_ino, getpid(), fd};
+}
+
+static unsigned allocate(kind_t kind, oriel_cu_address_t *address, size_t bytes)
+{
+    ENTER(true)
+    if (bytes == 0) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    allocation_t *allocation = allocation_map(kind, source_create(bytes));
     if (allocation == NULL) {
         return ORIEL_CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -160,18 +174,47 @@ unsigned cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags)
     return ORIEL_CUDA_SUCCESS;
 }
 
+unsigned cuMemHostUnregister(void *memory)
+{
+    ENTER(true)
+    allocation_t *allocation = allocation_at((uintptr_t) memory);
+    if (allocation == NULL || allocation->kind != PINNED
+        || allocation->base != (uintptr_t) memory) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    streams_drain();
+    allocation_release(allocation);
+    return ORIEL_CUDA_SUCCESS;
+}
+
+unsigned cuMemGetAddressRange_v2(oriel_cu_address_t *base, size_t *length,
+                                 oriel_cu_address_t address)
+{
+    ENTER(true)
+    const allocation_t *allocation = allocation_at(address);
+    if (allocation == NULL) {
+        return ORIEL_CUDA_ERROR_NOT_FOUND;
+    }
+    *base = allocation->base;
+    *length = allocation->length;
+    return ORIEL_CUDA_SUCCESS;
+}
+
 static bool describe(const allocation_t *allocation, unsigned attribute, void *value)
 {
     switch (attribute) {
     case ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT:
         /* The manual does not say whose context and GPU a mapping has; here, not the opener's. */
         *(context_t **) value =
-            allocation->kind == POOLED || allocation->kind == IMPORTED ? NULL : allocation->context;
+            allocation->kind == POOLED || allocation->kind == MAPPED || allocation->kind == IMPORTED
+                ? NULL
+                : allocation->context;
         return true;
     case ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
-        *(unsigned *) value = allocation->id == 0          ? 0
-                              : allocation->kind == PINNED ? ORIEL_CU_MEMORYTYPE_HOST
-                                                           : ORIEL_CU_MEMORYTYPE_DEVICE;
+        *(unsigned *) value = allocation->id == 0 ? 0
+                              : allocation->kind == PINNED || allocation->is_on_host
+                                  ? ORIEL_CU_MEMORYTYPE_HOST
+                                  : ORIEL_CU_MEMORYTYPE_DEVICE;
         return true;
     case ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS:
         *(unsigned *) value = allocation->syncs_memops;
@@ -203,15 +246,20 @@ static bool describe(const allocation_t *allocation, unsigned attribute, void *v
 unsigned cuPointerGetAttributes(unsigned count, unsigned *attributes, void **values,
                                 oriel_cu_address_t address)
 {
-    static const allocation_t none;
     ENTER(false)
     const allocation_t *allocation = allocation_at(address);
     if (allocation != NULL && allocation->kind == IMPORTED
         && getenv(STANDIN_HIDES_MAPPINGS) != NULL) {
         allocation = NULL;
     }
+    allocation_t seen = allocation != NULL ? *allocation : (allocation_t){0};
+    size_t reserved = 0;
+    if (reservation_at(address, &reserved) != 0) {
+        seen.base = reservation_at(address, &reserved);
+        seen.length = reserved;
+    }
     for (unsigned i = 0; i < count; i++) {
-        if (!describe(allocation != NULL ? allocation : &none, attributes[i], values[i])) {
+        if (!describe(&seen, attributes[i], values[i])) {
             return ORIEL_CUDA_ERROR_INVALID_VALUE;
         }
     }
@@ -225,6 +273,10 @@ unsigned cuPointerSetAttribute(const void *value, unsigned attribute, oriel_cu_a
     if (allocation == NULL || attribute != ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) {
         return ORIEL_CUDA_ERROR_INVALID_VALUE;
     }
+    if (allocation->kind == MAPPED || allocation->kind == IMPORTED) {
+        return ORIEL_CUDA_ERROR_NOT_SUPPORTED;
+    }
+    default_stream_drain();
     allocation->syncs_memops = *(const unsigned *) value != 0;
     return ORIEL_CUDA_SUCCESS;
 }

@@ -4,7 +4,7 @@
 
 #include "test/gpu/driver/driver.h"
 
-enum { CHOSEN_PITCH = 512, MAX_PITCH = INT32_MAX };
+enum { MAX_PITCH = INT32_MAX };
 
 typedef struct {
     unsigned char *bytes;
@@ -84,6 +84,11 @@ static stream_t *usable(stream_t *stream)
     return stream->context == current_context() ? stream : NULL;
 }
 
+void default_stream_drain(void)
+{
+    drain(usable(NULL));
+}
+
 /* Only streams that are independent of the default one are modelled. */
 unsigned cuStreamCreate(oriel_cu_stream_t *stream, unsigned flags)
 {
@@ -99,10 +104,22 @@ unsigned cuStreamCreate(oriel_cu_stream_t *stream, unsigned flags)
 unsigned cuStreamSynchronize(oriel_cu_stream_t stream)
 {
     ENTER(true)
+    if (stream == NULL && getenv(STANDIN_KERNEL_POLLS) != NULL) {
+        undefined("a wait for a kernel that is waiting for the caller");
+    }
     return usable(stream) != NULL ? drain(usable(stream)) : ORIEL_CUDA_ERROR_INVALID_HANDLE;
 }
 
-/* False if the rows leave their allocation. */
+static bool meets_any_allocation(uint64_t address, uint64_t bytes)
+{
+    const allocation_t *allocation = first_allocation();
+    while (allocation != NULL && allocation->base - address >= bytes) {
+        allocation = allocation->next;
+    }
+    return allocation != NULL;
+}
+
+/* False if the rows leave their allocation, or run from pageable memory into one. */
 static bool resolve(uint64_t address, size_t pitch, size_t width, size_t height, side_t *side)
 {
     const allocation_t *allocation = allocation_at(address);
@@ -111,16 +128,12 @@ static bool resolve(uint64_t address, size_t pitch, size_t width, size_t height,
         undefined("a copy of device memory that is not allocated");
     }
     *side = (side_t){on_device != NULL ? on_device : (void *) address, pitch, allocation};
-    return allocation == NULL
-           || (height - 1) * pitch + width <= allocation->base + allocation->length - address;
+    uint64_t span = (height - 1) * pitch + width;
+    return allocation == NULL ? !meets_any_allocation(address, span)
+                              : span <= allocation->base + allocation->length - address;
 }
 
-static bool is_on_device(const side_t *side)
-{
-    return side->allocation != NULL && side->allocation->kind != PINNED;
-}
-
-static unsigned submit(const oriel_cu_rows_t *rows, stream_t *stream, bool takes_any_pitch)
+static unsigned submit(const oriel_cu_rows_t *rows, stream_t *stream)
 {
     side_t to;
     side_t from;
@@ -130,9 +143,7 @@ static unsigned submit(const oriel_cu_rows_t *rows, stream_t *stream, bool takes
         return ORIEL_CUDA_ERROR_INVALID_HANDLE;
     }
     if (height == 0 || !resolve(rows->to.address, rows->to.pitch, width, height, &to)
-        || !resolve(rows->from.address, rows->from.pitch, width, height, &from)
-        || (!takes_any_pitch && is_on_device(&to) && is_on_device(&from)
-            && (to.pitch | from.pitch) % CHOSEN_PITCH != 0)) {
+        || !resolve(rows->from.address, rows->from.pitch, width, height, &from)) {
         return ORIEL_CUDA_ERROR_INVALID_VALUE;
     }
     copy_t *copy = malloc(sizeof *copy + (from.allocation == NULL ? width * height : 0));
@@ -152,20 +163,22 @@ static unsigned submit(const oriel_cu_rows_t *rows, stream_t *stream, bool takes
 
 static unsigned submit_block(uint64_t to, uint64_t from, size_t bytes, stream_t *stream)
 {
-    oriel_cu_rows_t rows = {{.address = from}, {.address = to}, bytes, 1};
-    return submit(&rows, stream, true);
+    oriel_cu_rows_t rows = {{.address = from}, {.address = to}, bytes, 1, 1};
+    return submit(&rows, stream);
 }
 
-static unsigned submit_rows(const oriel_cu_rows_t *rows, stream_t *stream, bool takes_any_pitch)
+static unsigned submit_rows(const oriel_cu_rows_t *rows, stream_t *stream)
 {
     const oriel_cu_side_t *sides[] = {&rows->from, &rows->to};
     for (int i = 0; i < 2; i++) {
-        if (sides[i]->memory_type != ORIEL_CU_MEMORYTYPE_UNIFIED || sides[i]->x != 0
-            || sides[i]->y != 0 || sides[i]->pitch < rows->width || sides[i]->pitch > MAX_PITCH) {
+        if (sides[i]->memory_type != ORIEL_CU_MEMORYTYPE_UNIFIED
+            || (sides[i]->x | sides[i]->y | sides[i]->z | sides[i]->level) != 0
+            || sides[i]->reserved != NULL || sides[i]->height < rows->height || rows->depth != 1
+            || sides[i]->pitch < rows->width || sides[i]->pitch > MAX_PITCH) {
             return ORIEL_CUDA_ERROR_INVALID_VALUE;
         }
     }
-    return submit(rows, stream, takes_any_pitch);
+    return submit(rows, stream);
 }
 
 unsigned cuMemcpyAsync(oriel_cu_address_t to, oriel_cu_address_t from, size_t bytes,
@@ -175,10 +188,10 @@ unsigned cuMemcpyAsync(oriel_cu_address_t to, oriel_cu_address_t from, size_t by
     return submit_block(to, from, bytes, usable(stream));
 }
 
-unsigned cuMemcpy2DAsync_v2(const oriel_cu_rows_t *rows, oriel_cu_stream_t stream)
+unsigned cuMemcpy3DAsync_v2(const oriel_cu_rows_t *rows, oriel_cu_stream_t stream)
 {
     ENTER(true)
-    return submit_rows(rows, usable(stream), false);
+    return submit_rows(rows, usable(stream));
 }
 
 /* In spite of its name, a blocking copy to a device may return before it is complete. */
@@ -187,12 +200,6 @@ static unsigned block_if_needed(unsigned status, uint64_t to)
     const allocation_t *allocation = allocation_at(to);
     bool blocks = allocation == NULL || allocation->kind == PINNED || allocation->syncs_memops;
     return status == ORIEL_CUDA_SUCCESS && blocks ? drain(usable(NULL)) : status;
-}
-
-unsigned cuMemcpy2DUnaligned_v2(const oriel_cu_rows_t *rows)
-{
-    ENTER(true)
-    return block_if_needed(submit_rows(rows, usable(NULL), true), rows->to.address);
 }
 
 unsigned cuMemcpyHtoD_v2(oriel_cu_address_t to, const void *from, size_t bytes)

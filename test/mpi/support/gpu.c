@@ -5,6 +5,8 @@
 #include <limits.h>
 #include <unistd.h>
 
+const char *gpu_standin_file = ORIEL_CUDA_LIBRARY;
+
 static struct cuda calls;
 static void *library;
 static _Thread_local bool has_context;
@@ -23,9 +25,9 @@ bool gpu_driver_is_loaded(void)
 static void load(void)
 {
     char program[PATH_MAX] = "";
-    char path[PATH_MAX + 32];
+    char path[PATH_MAX + NAME_MAX];
     AT_LEAST(readlink("/proc/self/exe", program, sizeof program - 1), 1);
-    snprintf(path, sizeof path, "%s/../gpu/" ORIEL_CUDA_LIBRARY, dirname(program));
+    snprintf(path, sizeof path, "%s/../gpu/%s", dirname(program), gpu_standin_file);
     /* btl strict looks for the stand-in among the global symbols. */
     if ((library = dlopen(gpu_is_standin() ? path : ORIEL_CUDA_LIBRARY,
                           RTLD_NOW | (gpu_is_standin() ? RTLD_GLOBAL : 0)))
@@ -75,17 +77,42 @@ void gpu_reset(void)
     (void) cuda();
 }
 
+/* Or at least known to the driver, which can then copy it. */
 static bool is_on_gpu(const void *memory)
 {
-    unsigned attributes[] = {ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
-                             ORIEL_CU_POINTER_ATTRIBUTE_IS_MANAGED};
+    unsigned attribute = ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
-    unsigned managed = 0;
     if (library != NULL) {
-        CUDA(
-            cuPointerGetAttributes(2, attributes, (void *[]){&type, &managed}, (uintptr_t) memory));
+        CUDA(cuPointerGetAttributes(1, &attribute, (void *[]){&type}, (uintptr_t) memory));
     }
-    return type == ORIEL_CU_MEMORYTYPE_DEVICE || managed != 0;
+    return type != 0;
+}
+
+char *gpu_reserve(int chunks)
+{
+    oriel_cu_address_t address = 0;
+    CUDA(cuMemAddressReserve(&address, (size_t) chunks * TEST_CHUNK_BYTES, 0, 0, 0));
+    return (char *) address;
+}
+
+void gpu_map_chunk(void *chunk, bool is_on_host)
+{
+    const test_cu_location_t gpu = {ORIEL_CU_MEM_LOCATION_TYPE_DEVICE, own_device()};
+    const test_cu_location_t host = {ORIEL_CU_MEM_LOCATION_TYPE_HOST_NUMA, 0};
+    const test_cu_properties_t properties = {.type = ORIEL_CU_MEM_ALLOCATION_TYPE_PINNED,
+                                             .location = is_on_host ? host : gpu};
+    const test_cu_access_t access = {gpu, ORIEL_CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+    unsigned long long handle = 0;
+    CUDA(cuMemCreate(&handle, TEST_CHUNK_BYTES, &properties, 0));
+    CUDA(cuMemMap((uintptr_t) chunk, TEST_CHUNK_BYTES, 0, handle, 0));
+    CUDA(cuMemRelease(handle));
+    CUDA(cuMemSetAccess((uintptr_t) chunk, TEST_CHUNK_BYTES, &access, 1));
+    gpu_fill(chunk, 0, TEST_CHUNK_BYTES);
+}
+
+void gpu_unmap_chunk(void *chunk)
+{
+    CUDA(cuMemUnmap((uintptr_t) chunk, TEST_CHUNK_BYTES));
 }
 
 void *gpu_allocate(enum place place, size_t bytes)

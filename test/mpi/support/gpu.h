@@ -19,6 +19,8 @@ struct cuda {
 const struct cuda *cuda(void);
 #define CUDA(call) EXPECT(cuda()->call, ORIEL_CUDA_SUCCESS)
 
+/* Which file in test/gpu is loaded as the stand-in. */
+extern const char *gpu_standin_file;
 bool gpu_is_standin(void);
 bool gpu_driver_is_loaded(void);
 /* The IPC handles that are open in the stand-in. */
@@ -29,6 +31,12 @@ void gpu_reset(void);
 /* Zeroed. */
 void *gpu_allocate(enum place place, size_t bytes);
 void gpu_free(void *memory);
+
+/* Addresses for chunks of TEST_CHUNK_BYTES, which last until exit. */
+char *gpu_reserve(int chunks);
+/* Zeroed. On the host, it is still only for the GPU to reach. */
+void gpu_map_chunk(void *chunk, bool is_on_host);
+void gpu_unmap_chunk(void *chunk);
 
 /* These take host memory too, and are complete on return. They complete no copy of Oriel's. */
 void gpu_write(void *memory, const void *data, size_t bytes);

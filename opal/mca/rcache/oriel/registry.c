@@ -222,9 +222,7 @@ int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, 
     }
     oriel_gpu_allocation_t allocation;
     if (oriel_gpu_find((uintptr_t) address, &allocation)) {
-        /* Only an allocation that holds all of the bytes can vouch for them. */
-        bypass |=
-            allocation.managed || size > allocation.base + allocation.length - (uintptr_t) address;
+        bypass |= !oriel_gpu_vouches_for(&allocation, (uintptr_t) address, size);
         return bypass ? add(&registrant->for_gpu, pages, access, true, entry)
                       : oriel_cache_add_allocated(&registrant->for_gpu, pages, access,
                                                   allocation.identity, entry);

@@ -18,9 +18,17 @@ void oriel_gpu_init(void)
 
 int oriel_gpu_describe(const oriel_window_t *window, oriel_region_t *region)
 {
-    oriel_whereabouts_t whereabouts = oriel_gpu_whereabouts(region->base, region->length);
+    const char *defect = NULL;
+    int refusal = window->dynamic ? MPI_ERR_RMA_ATTACH : MPI_ERR_WIN;
+    oriel_whereabouts_t whereabouts = oriel_gpu_whereabouts(region->base, region->length, &defect);
+    if (whereabouts == ORIEL_OUT_OF_REACH) {
+        return oriel_fail(window->win, refusal,
+                          "Neither the processor nor a GPU can reach all of the %" PRIu64
+                          " bytes at 0x%" PRIx64 ": %s.",
+                          region->length, region->base, defect);
+    }
     if (whereabouts == ORIEL_PARTLY_ON_GPU) {
-        return oriel_fail(window->win, window->dynamic ? MPI_ERR_RMA_ATTACH : MPI_ERR_WIN,
+        return oriel_fail(window->win, refusal,
                           "Only a part of the %" PRIu64 " bytes at 0x%" PRIx64
                           " is GPU memory: they run past an end of its allocation.",
                           region->length, region->base);

@@ -1,19 +1,27 @@
 #include "opal/mca/common/oriel/gpu/cuda.h"
 
 #include <dlfcn.h>
+#include <errno.h>
+#include <linux/futex.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "opal/mca/common/oriel/gpu/cuda_api.h"
 
 _Static_assert(sizeof(oriel_gpu_handle_t) == sizeof(oriel_cu_handle_t), "a handle fits");
 
-enum { MAX_GPUS = 64, MAX_PITCH = INT32_MAX };
+enum { MAX_GPUS = 64, MAX_PITCH = INT32_MAX, PAGE_BYTES = 4096 };
 
 static struct {
     ORIEL_CUDA_CALLS(ORIEL_CUDA_POINTER)
+    ORIEL_CUDA_IPC_CALLS(ORIEL_CUDA_POINTER)
     ORIEL_CUDA_NEWER_CALLS(ORIEL_CUDA_POINTER)
 } cu;
+
+/* If it is set, the driver is never called. */
+static const char *lack;
 
 /* Oriel's stream in one of the program's contexts. It waits for none of the program's kernels. */
 typedef struct lane {
@@ -33,35 +41,18 @@ static bool succeeds(unsigned status)
     return status == ORIEL_CUDA_SUCCESS;
 }
 
-static bool find(uint64_t address, oriel_gpu_allocation_t *found)
+static const char *name_of(unsigned status)
 {
-    unsigned type = 0;
-    unsigned managed = 0;
-    unsigned adopted = 0;
-    *found = (oriel_gpu_allocation_t){0};
-    unsigned attributes[] = {
-        ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      ORIEL_CU_POINTER_ATTRIBUTE_IS_MANAGED,
-        ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,      ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT,
-        ORIEL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID,
-        ORIEL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, ORIEL_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&type,           &managed,         &adopted,     &found->context,
-                      &found->ordinal, &found->identity, &found->base, &found->length};
-    /* It fails before the program has initialized the driver. */
-    if (cu.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, address)
-        != ORIEL_CUDA_SUCCESS) {
-        return false;
-    }
-    found->identity++;
-    found->managed = managed != 0;
-    found->adopted = adopted != 0;
-    return type == ORIEL_CU_MEMORYTYPE_DEVICE || found->managed;
+    const char *name = NULL;
+    return cu.cuGetErrorName(status, &name) == ORIEL_CUDA_SUCCESS ? name : "an unknown CUDA error";
 }
 
 /* NULL unless it is active already or `may_start` is set: a context takes much of a GPU's memory.
  */
 static oriel_cu_context_t primary_context(int ordinal, bool may_start)
 {
-    static oriel_cu_context_t retained[MAX_GPUS];
+    static _Atomic oriel_cu_context_t retained[MAX_GPUS];
+    oriel_cu_context_t context = NULL;
     int device = 0;
     int is_active = 0;
     unsigned flags = 0;
@@ -70,18 +61,11 @@ static oriel_cu_context_t primary_context(int ordinal, bool may_start)
         || !(is_active || may_start)) {
         return NULL;
     }
-    if ((!is_active || retained[ordinal] == NULL)
-        && cu.cuDevicePrimaryCtxRetain(&retained[ordinal], device) != ORIEL_CUDA_SUCCESS) {
-        retained[ordinal] = NULL;
+    if (!is_active || retained[ordinal] == NULL) {
+        retained[ordinal] =
+            cu.cuDevicePrimaryCtxRetain(&context, device) == ORIEL_CUDA_SUCCESS ? context : NULL;
     }
     return retained[ordinal];
-}
-
-/* Memory from a pool or from cuMemMap belongs to no context. */
-static oriel_cu_context_t context_of(const oriel_gpu_allocation_t *allocation)
-{
-    return allocation->context != NULL ? allocation->context
-                                       : primary_context(allocation->ordinal, true);
 }
 
 static oriel_cu_context_t any_context(void)
@@ -98,6 +82,15 @@ static oriel_cu_context_t any_context(void)
     return context;
 }
 
+/* Memory from a pool or from cuMemMap belongs to no context, and if it is on the host to no GPU. */
+static oriel_cu_context_t context_of(const oriel_gpu_allocation_t *allocation)
+{
+    if (allocation->context != NULL) {
+        return allocation->context;
+    }
+    return allocation->ordinal >= 0 ? primary_context(allocation->ordinal, true) : any_context();
+}
+
 static bool enter(oriel_cu_context_t context)
 {
     return context != NULL && cu.cuCtxPushCurrent_v2(context) == ORIEL_CUDA_SUCCESS;
@@ -109,13 +102,94 @@ static void leave(void)
     cu.cuCtxPopCurrent_v2(&context);
 }
 
-/* cudaMemcpy and cudaMemset may return early, and only the default stream would wait for them. */
+/* The kernel reads the word and moves no waiter. Unlike madvise, this sees protection on any
+ * kernel. */
+static bool processor_reads(uint64_t address)
+{
+    uint64_t word = address - address % sizeof(uint32_t);
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, word, 0) >= 0
+           || errno != EFAULT;
+}
+
+/* For an address that the driver cannot use: `find`'s answer. */
+static bool find_defective(uint64_t address, const char *defect, oriel_gpu_allocation_t *found)
+{
+    *found = (oriel_gpu_allocation_t){
+        .base = address - address % PAGE_BYTES, .length = PAGE_BYTES, .defect = defect};
+    return !processor_reads(address);
+}
+
+static const char not_mapped[] =
+    "the CUDA driver has reserved an address, but mapped nothing there";
+
+/* The attributes give the bounds of the whole reservation, but the identity of one mapping in it.
+ */
+static bool find_in_reservation(uint64_t address, oriel_gpu_allocation_t *found)
+{
+    oriel_cu_address_t base = 0;
+    size_t length = 0;
+    unsigned status = ORIEL_CUDA_ERROR_INVALID_VALUE;
+    oriel_cu_context_t context = any_context();
+    if (enter(context != NULL ? context : context_of(found))) {
+        status = cu.cuMemGetAddressRange_v2(&base, &length, address);
+        leave();
+    }
+    found->base = base;
+    found->length = length;
+    return status != ORIEL_CUDA_ERROR_NOT_FOUND || find_defective(address, not_mapped, found);
+}
+
+static bool find(uint64_t address, oriel_gpu_allocation_t *found)
+{
+    unsigned type = 0;
+    unsigned managed = 0;
+    unsigned adopted = 0;
+    if (lack != NULL) {
+        return find_defective(address, lack, found);
+    }
+    *found = (oriel_gpu_allocation_t){0};
+    unsigned attributes[] = {
+        ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      ORIEL_CU_POINTER_ATTRIBUTE_IS_MANAGED,
+        ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,      ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT,
+        ORIEL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID,
+        ORIEL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, ORIEL_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+    void *values[] = {&type,           &managed,         &adopted,     &found->context,
+                      &found->ordinal, &found->identity, &found->base, &found->length};
+    unsigned status =
+        cu.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, address);
+    if (status != ORIEL_CUDA_SUCCESS) {
+        /* Only these three say that there is no GPU memory. */
+        return status != ORIEL_CUDA_ERROR_NOT_INITIALIZED && status != ORIEL_CUDA_ERROR_STUB_LIBRARY
+               && status != ORIEL_CUDA_ERROR_NO_DEVICE
+               && find_defective(address, name_of(status), found);
+    }
+    found->identity++;
+    found->managed = managed != 0;
+    found->adopted = adopted != 0;
+    if (found->managed || found->context != NULL) {
+        return found->managed || type == ORIEL_CU_MEMORYTYPE_DEVICE;
+    }
+    if (type == ORIEL_CU_MEMORYTYPE_HOST) {
+        /* From a pool or cuMemMap, it is the processor's only if the program has said so. */
+        found->ordinal = -1;
+        found->identity = 0;
+        return !processor_reads(address) && find_in_reservation(address, found);
+    }
+    return type == ORIEL_CU_MEMORYTYPE_DEVICE
+               ? find_in_reservation(address, found)
+               : found->length != 0 && find_defective(address, not_mapped, found);
+}
+
+/* cudaMemcpy and cudaMemset may return early. Setting the attribute waits for those that have;
+ * where it is refused only the default stream does, and that waits for kernels too. */
 static void adopt(const oriel_gpu_allocation_t *allocation)
 {
     unsigned yes = 1;
-    if (!allocation->adopted && enter(context_of(allocation))) {
-        cu.cuPointerSetAttribute(&yes, ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, allocation->base);
-        cu.cuStreamSynchronize(NULL);
+    if (!allocation->adopted && allocation->defect == NULL && enter(context_of(allocation))) {
+        if (cu.cuPointerSetAttribute(&yes, ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, allocation->base)
+            != ORIEL_CUDA_SUCCESS) {
+            cu.cuStreamSynchronize(NULL);
+        }
         leave();
     }
 }
@@ -146,47 +220,49 @@ static lane_t *lane_in(oriel_cu_context_t context)
     return lane;
 }
 
-static unsigned copy_rows(const oriel_gpu_rows_t *rows, oriel_cu_stream_t stream)
+static oriel_cu_side_t side_of(uint64_t address, uint64_t pitch, uint64_t count)
 {
-    unsigned status = ORIEL_CUDA_SUCCESS;
-    if (rows->count == 1 || rows->to_pitch > MAX_PITCH || rows->from_pitch > MAX_PITCH) {
-        for (uint64_t row = 0; row < rows->count && status == ORIEL_CUDA_SUCCESS; row++) {
-            status = cu.cuMemcpyAsync(rows->to + row * rows->to_pitch,
-                                      rows->from + row * rows->from_pitch, rows->length, stream);
-        }
-        return status;
-    }
-    oriel_cu_rows_t both = {.from = {.memory_type = ORIEL_CU_MEMORYTYPE_UNIFIED,
-                                     .address = rows->from,
-                                     .pitch = rows->from_pitch},
-                            .to = {.memory_type = ORIEL_CU_MEMORYTYPE_UNIFIED,
-                                   .address = rows->to,
-                                   .pitch = rows->to_pitch},
-                            .width = rows->length,
-                            .height = rows->count};
-    status = cu.cuMemcpy2DAsync_v2(&both, stream);
-    /* Within one GPU it may turn down pitches that the driver has not chosen. */
-    if (status == ORIEL_CUDA_ERROR_INVALID_VALUE
-        && (status = cu.cuStreamSynchronize(stream)) == ORIEL_CUDA_SUCCESS
-        && (status = cu.cuMemcpy2DUnaligned_v2(&both)) == ORIEL_CUDA_SUCCESS) {
-        status = cu.cuStreamSynchronize(NULL);
-    }
-    return status;
+    return (oriel_cu_side_t){.memory_type = ORIEL_CU_MEMORYTYPE_UNIFIED,
+                             .address = address,
+                             .pitch = pitch,
+                             .height = count};
 }
 
-static void copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows)
+/* Unlike the 3-D copy, the 2-D one may turn down pitches that the driver has not chosen. */
+static unsigned copy_rows(const oriel_gpu_rows_t *rows, oriel_cu_stream_t stream)
+{
+    if (rows->count == 1) {
+        return cu.cuMemcpyAsync(rows->to, rows->from, rows->length, stream);
+    }
+    oriel_cu_rows_t both = {.from = side_of(rows->from, rows->from_pitch, rows->count),
+                            .to = side_of(rows->to, rows->to_pitch, rows->count),
+                            .width = rows->length,
+                            .height = rows->count,
+                            .depth = 1};
+    return rows->to_pitch <= MAX_PITCH && rows->from_pitch <= MAX_PITCH
+               ? cu.cuMemcpy3DAsync_v2(&both, stream)
+               : ORIEL_CUDA_ERROR_INVALID_VALUE;
+}
+
+static bool copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows)
 {
     oriel_cu_context_t context = context_of(near);
     if (!succeeds(context != NULL ? cu.cuCtxPushCurrent_v2(context)
                                   : ORIEL_CUDA_ERROR_INVALID_VALUE)) {
-        return;
+        return true;
     }
+    unsigned status = ORIEL_CUDA_SUCCESS;
     lane_t *lane = lane_in(context);
     if (succeeds(lane != NULL ? ORIEL_CUDA_SUCCESS : ORIEL_CUDA_ERROR_INVALID_VALUE)) {
         lane->is_busy = true;
-        succeeds(copy_rows(rows, lane->stream));
+        status = copy_rows(rows, lane->stream);
     }
     leave();
+    if (status == ORIEL_CUDA_ERROR_INVALID_VALUE) {
+        return false;
+    }
+    succeeds(status);
+    return true;
 }
 
 static const char *finish(void)
@@ -199,11 +275,7 @@ static const char *finish(void)
         }
         lane->is_busy = false;
     }
-    const char *name = NULL;
-    if (first_failure != ORIEL_CUDA_SUCCESS
-        && cu.cuGetErrorName(first_failure, &name) != ORIEL_CUDA_SUCCESS) {
-        name = "an unknown CUDA error";
-    }
+    const char *name = first_failure != ORIEL_CUDA_SUCCESS ? name_of(first_failure) : NULL;
     first_failure = ORIEL_CUDA_SUCCESS;
     return name;
 }
@@ -213,6 +285,9 @@ static void pin(const oriel_gpu_allocation_t *near, void *memory, size_t bytes)
 {
     unsigned attribute = ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
+    if (near->defect != NULL) {
+        return;
+    }
     cu.cuPointerGetAttributes(1, &attribute, (void *[]){&type}, (uintptr_t) memory);
     if (type == 0 && enter(context_of(near))) {
         cu.cuMemHostRegister_v2(memory, bytes, ORIEL_CU_MEMHOSTREGISTER_PORTABLE);
@@ -223,7 +298,7 @@ static void pin(const oriel_gpu_allocation_t *near, void *memory, size_t bytes)
 static bool export(const oriel_gpu_allocation_t *allocation, oriel_gpu_handle_t *handle)
 {
     oriel_cu_handle_t made = {0};
-    if (allocation->managed || !enter(allocation->context)) {
+    if (!enter(allocation->context)) {
         return false;
     }
     bool exported = cu.cuIpcGetMemHandle(&made, allocation->base) == ORIEL_CUDA_SUCCESS;
@@ -266,18 +341,22 @@ static bool resolve(void *library, const char *name, void *pointer)
 
 const oriel_gpu_driver_t *oriel_cuda_if_loaded(void)
 {
-    static const oriel_gpu_driver_t driver = {find, adopt,  copy,        finish,
-                                              pin,  export, open_handle, close_mapping};
+    static oriel_gpu_driver_t driver = {
+        .find = find, .adopt = adopt, .copy = copy, .finish = finish, .pin = pin};
     void *library = dlopen(ORIEL_CUDA_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
     if (library == NULL) {
         return NULL;
     }
-    bool is_complete = true;
+#define REQUIRE(name, parameters) \
+    lack = resolve(library, #name, &cu.name) ? lack : "the CUDA driver lacks " #name;
+    ORIEL_CUDA_CALLS(REQUIRE)
+    bool is_complete = lack == NULL;
 #define RESOLVE(name, parameters) is_complete &= resolve(library, #name, &cu.name);
-    ORIEL_CUDA_CALLS(RESOLVE)
-    if (!is_complete) {
-        dlclose(library);
-        return NULL;
+    ORIEL_CUDA_IPC_CALLS(RESOLVE)
+    if (is_complete) {
+        driver.export = export;
+        driver.open = open_handle;
+        driver.close = close_mapping;
     }
     ORIEL_CUDA_NEWER_CALLS(RESOLVE)
     return &driver;

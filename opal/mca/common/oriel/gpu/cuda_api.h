@@ -12,6 +12,11 @@
 #define ORIEL_CUDA_CONSTANTS(X)                  \
     X(CUDA_SUCCESS, 0)                           \
     X(CUDA_ERROR_INVALID_VALUE, 1)               \
+    X(CUDA_ERROR_NOT_INITIALIZED, 3)             \
+    X(CUDA_ERROR_STUB_LIBRARY, 34)               \
+    X(CUDA_ERROR_NO_DEVICE, 100)                 \
+    X(CUDA_ERROR_NOT_FOUND, 500)                 \
+    X(CU_MEMORYTYPE_HOST, 1)                     \
     X(CU_MEMORYTYPE_DEVICE, 2)                   \
     X(CU_MEMORYTYPE_UNIFIED, 4)                  \
     X(CU_POINTER_ATTRIBUTE_CONTEXT, 1)           \
@@ -38,17 +43,17 @@ typedef struct {
 } oriel_cu_handle_layout_t;
 
 typedef struct {
-    size_t x, y;
+    size_t x, y, z, level;
     unsigned memory_type;
     const void *host;
     oriel_cu_address_t address;
-    void *array;
-    size_t pitch;
+    void *array, *reserved;
+    size_t pitch, height;
 } oriel_cu_side_t;
 
 typedef struct {
     oriel_cu_side_t from, to;
-    size_t width, height;
+    size_t width, height, depth;
 } oriel_cu_rows_layout_t;
 
 /* The check puts the real structures in their place, and compares the layouts separately. */
@@ -72,11 +77,14 @@ typedef oriel_cu_rows_layout_t oriel_cu_rows_t;
     X(cuPointerGetAttributes, (unsigned, unsigned *, void **, oriel_cu_address_t))        \
     X(cuPointerSetAttribute, (const void *, unsigned, oriel_cu_address_t))                \
     X(cuMemcpyAsync, (oriel_cu_address_t, oriel_cu_address_t, size_t, oriel_cu_stream_t)) \
-    X(cuMemcpy2DAsync_v2, (const oriel_cu_rows_t *, oriel_cu_stream_t))                   \
-    X(cuMemcpy2DUnaligned_v2, (const oriel_cu_rows_t *) )                                 \
-    X(cuMemHostRegister_v2, (void *, size_t, unsigned) )                                  \
-    X(cuIpcGetMemHandle, (oriel_cu_handle_t *, oriel_cu_address_t))                       \
-    X(cuIpcOpenMemHandle_v2, (oriel_cu_address_t *, oriel_cu_handle_t, unsigned) )        \
+    X(cuMemcpy3DAsync_v2, (const oriel_cu_rows_t *, oriel_cu_stream_t))                   \
+    X(cuMemGetAddressRange_v2, (oriel_cu_address_t *, size_t *, oriel_cu_address_t))      \
+    X(cuMemHostRegister_v2, (void *, size_t, unsigned) )
+
+/* Drivers before CUDA 11.1 lack the second. */
+#define ORIEL_CUDA_IPC_CALLS(X)                                                    \
+    X(cuIpcGetMemHandle, (oriel_cu_handle_t *, oriel_cu_address_t))                \
+    X(cuIpcOpenMemHandle_v2, (oriel_cu_address_t *, oriel_cu_handle_t, unsigned) ) \
     X(cuIpcCloseMemHandle, (oriel_cu_address_t))
 
 /* Drivers before CUDA 12 lack it. */

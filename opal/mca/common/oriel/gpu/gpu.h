@@ -14,9 +14,10 @@
 
 typedef struct {
     uint64_t base, length;
-    uint64_t identity; /* not 0, and never that of another allocation of this process */
-    bool managed;      /* it migrates, so neither a peer nor a NIC can be given it */
-    bool adopted;
+    uint64_t identity;  /* never that of another allocation of this process; 0 if unknown */
+    bool managed;       /* it migrates, so neither a peer nor a NIC can be given it */
+    bool adopted;       /* the program's blocking copies to it are complete when they return */
+    const char *defect; /* why neither the processor nor the driver can reach it, or NULL */
     int ordinal;
     void *context; /* the driver's own */
 } oriel_gpu_allocation_t;
@@ -39,13 +40,14 @@ typedef struct {
 } oriel_gpu_opened_t;
 
 typedef struct {
-    /** The allocation that holds `address`. False for host memory, pinned or not. */
+    /** The allocation that holds `address`. False for the processor's memory, pinned or not. */
     bool (*find)(uint64_t address, oriel_gpu_allocation_t *found);
-    /** Let the program's blocking copies to it, past and future, be complete when they return. */
+    /** Let it be `adopted`; failing that, wait for the blocking copies that have returned so far.
+     */
     void (*adopt)(const oriel_gpu_allocation_t *allocation);
     /** Start a copy, of which one side or both lie in one allocation each; `near` is one of those.
-     */
-    void (*copy)(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows);
+     *  False if it is turned down as a whole, as one across the bounds of pinned memory is. */
+    bool (*copy)(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows);
     /** Complete all copies. Returns NULL, or why one that was started since the last call failed.
      */
     const char *(*finish)(void);
@@ -99,9 +101,17 @@ static inline bool oriel_gpu_find(uint64_t address, oriel_gpu_allocation_t *foun
     if (address - found->base >= found->length) {
         found->base = address;
         found->length = UINT64_MAX - address;
-        found->managed = true;
+        found->identity = 0;
     }
     return true;
+}
+
+/** Whether others may be given these bytes, which begin in it, and know them by its identity. */
+static inline bool oriel_gpu_vouches_for(const oriel_gpu_allocation_t *allocation, uint64_t address,
+                                         uint64_t length)
+{
+    return allocation->identity != 0 && !allocation->managed
+           && length <= allocation->base + allocation->length - address;
 }
 
 #endif /* ORIEL_GPU_H */

@@ -10,8 +10,6 @@
 
 #include <string.h>
 
-static bool has_failed;
-
 static void *pointer_to(uint64_t address)
 {
     return (void *) (uintptr_t) address;
@@ -33,7 +31,7 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
                != OPAL_SUCCESS) {
         length = 0;
     }
-    found->identity++;
+    /* With older releases of HIP every identity is 0, which stands for none here too. */
     found->base = (uintptr_t) base;
     found->length = length;
     return true;
@@ -45,25 +43,25 @@ static void adopt(const oriel_gpu_allocation_t *allocation)
     (void) allocation;
 }
 
-/* Told the direction, the ROCm component would make small copies with the processor. */
-static void copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows)
+/* Told the direction, the ROCm component would make small copies with the processor. An error does
+ * not tell a refusal from a failure, and rows that are copied again come to no harm. */
+static bool copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows)
 {
+    int status = OPAL_SUCCESS;
     (void) near;
-    for (uint64_t row = 0; row < rows->count && !has_failed; row++) {
-        has_failed =
+    for (uint64_t row = 0; row < rows->count && status == OPAL_SUCCESS; row++) {
+        status =
             opal_accelerator.mem_copy(MCA_ACCELERATOR_NO_DEVICE_ID, MCA_ACCELERATOR_NO_DEVICE_ID,
                                       pointer_to(rows->to + row * rows->to_pitch),
                                       pointer_to(rows->from + row * rows->from_pitch), rows->length,
-                                      MCA_ACCELERATOR_TRANSFER_UNSPEC)
-            != OPAL_SUCCESS;
+                                      MCA_ACCELERATOR_TRANSFER_UNSPEC);
     }
+    return status == OPAL_SUCCESS;
 }
 
 static const char *finish(void)
 {
-    const char *cause = has_failed ? "an error in Open MPI's accelerator component" : NULL;
-    has_failed = false;
-    return cause;
+    return NULL;
 }
 
 /* The framework cannot tell what is pinned, and complains of a second attempt. */

@@ -46,6 +46,10 @@ static const oriel_gpu_allocation_t *locate(oriel_gpu_side_t *side, uint64_t add
         return NULL;
     }
     side->is_mapping = oriel_gpu_recognize_mapping(&found);
+    /* The driver has refused that when it was attached. */
+    if (side->may_be_freed && !side->is_mapping && !found.adopted) {
+        oriel_gpu->adopt(&found);
+    }
     side->allocation = found;
     return &side->allocation;
 }
@@ -100,10 +104,39 @@ bool oriel_gpu_holds_any(const oriel_buffer_t *buffer, oriel_gpu_allocation_t *f
     return first->length != 0;
 }
 
-static bool is_there(const oriel_gpu_side_t *side, const oriel_gpu_allocation_t *allocation,
-                     oriel_run_t run, oriel_action_t action)
+/* Why nobody can copy the run, or NULL. */
+static const char *defect_of(const oriel_gpu_side_t *side, const oriel_gpu_allocation_t *allocation,
+                             oriel_run_t run, oriel_action_t action)
 {
-    return allocation != NULL || !side->may_be_freed || oriel_run_is_usable(run, action);
+    if (allocation != NULL) {
+        return allocation->defect;
+    }
+    return !side->may_be_freed || oriel_run_is_usable(run, action)
+               ? NULL
+               : "it was freed while it was in a window";
+}
+
+/* A driver turns down a copy across the bounds of pinned memory, which may lie anywhere in it and
+ * have any alignment. Halving finds them, and costs other copies nothing. */
+static bool start(const oriel_gpu_allocation_t *near, oriel_gpu_rows_t rows)
+{
+    if (oriel_gpu->copy(near, &rows)) {
+        oriel_counters.gpu_copies++;
+        return true;
+    }
+    oriel_gpu_rows_t rest = rows;
+    if (rows.count > 1) {
+        rows.count /= 2;
+        rest.count -= rows.count;
+        rest.to += rows.count * rows.to_pitch;
+        rest.from += rows.count * rows.from_pitch;
+    } else {
+        rows.length /= 2;
+        rest.length -= rows.length;
+        rest.to += rows.length;
+        rest.from += rows.length;
+    }
+    return rows.length != 0 && start(near, rows) && start(near, rest);
 }
 
 /* Each run is in one place, and its blocks ascend without overlap. */
@@ -113,8 +146,10 @@ static void copy_rows(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_
     set_aside();
     const oriel_gpu_allocation_t *writes = locate(to_side, to.address);
     const oriel_gpu_allocation_t *reads = locate(from_side, from.address);
-    if (!is_there(to_side, writes, to, ORIEL_PUT) || !is_there(from_side, reads, from, ORIEL_GET)) {
-        refusal = "it was freed while it was in a window";
+    const char *defect = defect_of(to_side, writes, to, ORIEL_PUT);
+    defect = defect != NULL ? defect : defect_of(from_side, reads, from, ORIEL_GET);
+    if (defect != NULL) {
+        refusal = defect;
     } else if (writes == NULL && reads == NULL) {
         oriel_copy_blocks(to.address, to.stride, from.address, from.stride, to.length, to.count);
     } else {
@@ -122,9 +157,10 @@ static void copy_rows(oriel_gpu_side_t *to_side, oriel_run_t to, oriel_gpu_side_
             to.address, from.address, (uint64_t) to.stride, (uint64_t) from.stride,
             to.length,  to.count};
         /* Of two, the one that is not a peer's. */
-        oriel_gpu->copy(writes == NULL || (reads != NULL && to_side->is_mapping) ? reads : writes,
-                        &rows);
-        oriel_counters.gpu_copies++;
+        if (!start(writes == NULL || (reads != NULL && to_side->is_mapping) ? reads : writes,
+                   rows)) {
+            refusal = "the driver turns the copy down";
+        }
     }
 }
 

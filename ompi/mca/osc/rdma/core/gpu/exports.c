@@ -22,7 +22,7 @@ struct oriel_gpu_exports {
     oriel_list_t records;
 };
 
-oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length)
+oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length, const char **defect)
 {
     oriel_gpu_allocation_t found;
     uint64_t done = 0;
@@ -30,6 +30,10 @@ oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length)
         return ORIEL_ON_HOST;
     }
     while (done < length && oriel_gpu_find(base + done, &found)) {
+        if (found.defect != NULL) {
+            *defect = found.defect;
+            return ORIEL_OUT_OF_REACH;
+        }
         oriel_gpu->adopt(&found);
         done = found.base + found.length - base;
     }
@@ -42,8 +46,7 @@ oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length)
 
 bool oriel_gpu_is_shareable(uint64_t base, uint64_t length, oriel_gpu_allocation_t *found)
 {
-    return oriel_gpu_find(base, found) && !found->managed
-           && oriel_range_holds(found->base, found->length, base, length);
+    return oriel_gpu_find(base, found) && oriel_gpu_vouches_for(found, base, length);
 }
 
 static record_t *record_of(oriel_peer_t *owner, const oriel_region_t *region)

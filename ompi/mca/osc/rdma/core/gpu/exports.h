@@ -11,10 +11,16 @@
 #include "ompi/mca/osc/rdma/core/control.h"
 #include "opal/mca/common/oriel/gpu/mappings.h"
 
-typedef enum { ORIEL_ON_HOST, ORIEL_ALL_ON_GPU, ORIEL_PARTLY_ON_GPU } oriel_whereabouts_t;
+typedef enum {
+    ORIEL_ON_HOST,
+    ORIEL_ALL_ON_GPU,
+    ORIEL_PARTLY_ON_GPU,
+    ORIEL_OUT_OF_REACH
+} oriel_whereabouts_t;
 
-/** Of a non-empty range of this process's, which does not wrap. Adopts what is on a GPU. */
-oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length);
+/** Of a non-empty range of this process's, which does not wrap. Adopts what is on a GPU. If some is
+ *  out of reach, `defect` says why. */
+oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length, const char **defect);
 
 /** Whether the range lies in one allocation that others may be given, which is then `found`. */
 bool oriel_gpu_is_shareable(uint64_t base, uint64_t length, oriel_gpu_allocation_t *found);
