@@ -126,7 +126,10 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
         strict_fatal("cannot publish the device");
     }
     strict_calls_install(&module);
-    module.btl_flags |= strict_settings.gpu ? ORIEL_BTL_TAKES_GPU : 0;
+    if (strict_settings.gpu) {
+        module.btl_flags |=
+            strict_settings.gpu_buffers ? ORIEL_BTL_TAKES_GPU : ORIEL_BTL_EXPOSES_GPU;
+    }
     strict_releases_start(&strict_self.device->pages);
     strict_registry_start();
     strict_queue_start(&module);

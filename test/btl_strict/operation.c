@@ -79,6 +79,9 @@ static void check_local(const strict_operation_t *operation)
     const char *why =
         violation(strict_self.device, operation->local_handle, (uintptr_t) operation->local,
                   operation->size, kinds[operation->kind].local_rights);
+    if (!why && !strict_settings.gpu_buffers && local_bytes(operation) != operation->local) {
+        why = "is of GPU memory, which only the target's may be";
+    }
     if (why) {
         fail(operation, "the local handle", why);
     }

@@ -72,6 +72,9 @@ static void register_behavior(strict_settings_t *settings)
     parameter("gpu", MCA_BASE_VAR_TYPE_BOOL, &settings->gpu,
               "Whether puts and gets take the stand-in driver's GPU memory; if not, an attempt to "
               "register some ends the job");
+    settings->gpu_buffers = true;
+    parameter("gpu_buffers", MCA_BASE_VAR_TYPE_BOOL, &settings->gpu_buffers,
+              "Whether that goes for local buffers too, and not only for the target's memory");
     settings->thread = true;
     parameter("thread", MCA_BASE_VAR_TYPE_BOOL, &settings->thread,
               "Whether operations take effect while their origin makes no progress call");

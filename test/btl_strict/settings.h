@@ -22,7 +22,7 @@ typedef struct {
     unsigned early_completion;
     bool flush_callbacks;
     bool thread;
-    bool gpu;
+    bool gpu, gpu_buffers;
 } strict_settings_t;
 
 /** Each is written under the lock of the queue or of the registry. */

@@ -8,6 +8,8 @@
 #include "opal/mca/accelerator/base/base.h"
 #include "test/gpu/driver/driver.h"
 
+#include <stdlib.h>
+
 static int attribute_of(const void *address, unsigned attribute, void *value)
 {
     return cuPointerGetAttributes(1, &attribute, &value, (uintptr_t) address) == ORIEL_CUDA_SUCCESS
@@ -36,7 +38,10 @@ static int get_address_range(int device, const void *address, void **base, size_
 static int get_buffer_id(int device, const void *address, opal_accelerator_buffer_id_t *id)
 {
     (void) device;
-    return attribute_of(address, ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID, id);
+    *id = 0;
+    return getenv("STANDIN_NO_BUFFER_IDS") != NULL
+               ? OPAL_SUCCESS
+               : attribute_of(address, ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID, id);
 }
 
 static void enter(void)

@@ -85,9 +85,11 @@ typedef int standin_mappings_t(void);
 #define STANDIN_NO_PEER_ACCESS "STANDIN_NO_PEER_ACCESS" /* cuIpcOpenMemHandle fails */
 #define STANDIN_COPIES_FAIL "STANDIN_COPIES_FAIL"       /* new copies will fail when waited for */
 #define STANDIN_HIDES_MAPPINGS "STANDIN_HIDES_MAPPINGS" /* IPC mappings have no attributes */
-#define STANDIN_HAS_CRASHED                                                                        \
-    "STANDIN_HAS_CRASHED"                           /* every call fails, as after a kernel's fault \
-                                                     */
+#define STANDIN_HAS_CRASHED                                              \
+    "STANDIN_HAS_CRASHED" /* every call fails, as after a kernel's fault \
+                           */
+#define STANDIN_IS_STUB \
+    "STANDIN_IS_STUB" /* calls say so, as in the library that is only for linking */
 #define STANDIN_KERNEL_POLLS "STANDIN_KERNEL_POLLS" /* a wait for the default stream never ends */
 
 #endif /* ORIEL_TEST_CUDA_CALLS_H */

@@ -1,6 +1,7 @@
 /* Pinned memory, memory from cuMemMap, and what is waited for on the program's default stream. */
 // run: ranks=2 routes=direct,message,strict-fallback stderr=reserved an address, but mapped nothing
 // run: ranks=2 routes=strict mca=btl_strict_gpu=1
+// run: ranks=2 routes=strict mca=btl_strict_gpu=1 mca=btl_strict_gpu_buffers=0 args=kernel
 #include "support/errors.h"
 #include "support/gpu_window.h"
 #include "support/route.h"
@@ -119,7 +120,7 @@ static void after_blocking_copy(bool is_on_host)
     gpu_unmap_chunk(chunk);
 }
 
-/* Memory is seen for the first time, and copied in rows from GPU to GPU. */
+/* Memory is seen for the first time, and copied from GPU to GPU in rows and as a block. */
 static void while_a_kernel_polls(void)
 {
     const int64_t values[] = {1, 0, 0, 2};
@@ -131,7 +132,10 @@ static void while_a_kernel_polls(void)
     gpu_write(mine, values, sizeof values);
     setenv(STANDIN_KERNEL_POLLS, "1", 1);
     MPI_Win_attach(win, flags, sizeof values);
-    MPI_Put(mine, 1, column, next, address_on(next, flags), 1, column, win);
+    MPI_Aint there = address_on(next, flags);
+    MPI_Put(mine, 1, column, next, there, 1, column, win);
+    MPI_Win_flush(next, win);
+    MPI_Put(mine, 1, WORD, next, there, 1, WORD, win);
     settle(win);
     unsetenv(STANDIN_KERNEL_POLLS);
     EXPECT_ON_GPU(flags, values, sizeof values);

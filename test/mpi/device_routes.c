@@ -2,6 +2,7 @@
 // run: ranks=2 routes=direct,message,strict-fallback
 // run: ranks=2 routes=strict mca=btl_strict_gpu=1
 // run: ranks=2 routes=direct mca=osc_rdma_gpu=0 args=turned-off
+// run: ranks=2 routes=direct args=stub
 // run: ranks=2 routes=direct mca=osc_rdma_audit=1 full
 // run: ranks=2 routes=message mca=osc_rdma_progress_thread=1 args=threads
 #include "support/gpu_window.h"
@@ -83,11 +84,11 @@ static void other_library(void)
     detach_and_free(host);
 }
 
-static void turned_off(void)
+static void stays_on_fast_path(void)
 {
     void *host = attach_new(ON_HOST, PAGE);
     exchange_word(host, 1);
-    EXPECT(is_on_fast_path(), true);
+    EXPECT(rank != 0 || is_on_fast_path(), true);
     detach_and_free(host);
 }
 
@@ -421,9 +422,15 @@ int main(int argc, char **argv)
     if (part("late")) {
         late_drivers();
     }
+    if (argc > 1 && part("stub") && gpu_is_standin()) {
+        setenv(STANDIN_IS_STUB, "1", 1);
+        gpu_load();
+        stays_on_fast_path();
+        unsetenv(STANDIN_IS_STUB);
+    }
     (void) cuda();
     if (argc > 1 && part("turned-off")) {
-        turned_off();
+        stays_on_fast_path();
     }
     if (part("reuse")) {
         reuse_addresses();

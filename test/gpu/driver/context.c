@@ -28,6 +28,9 @@ context_t *current_context(void)
 unsigned driver_enter(bool needs_context)
 {
     pthread_mutex_lock(&lock);
+    if (getenv(STANDIN_IS_STUB) != NULL) {
+        return ORIEL_CUDA_ERROR_STUB_LIBRARY;
+    }
     if (!is_initialized) {
         return ORIEL_CUDA_ERROR_NOT_INITIALIZED;
     }

@@ -22,7 +22,7 @@ bool gpu_driver_is_loaded(void)
     return loaded != NULL && dlclose(loaded) == 0;
 }
 
-static void load(void)
+void gpu_load(void)
 {
     char program[PATH_MAX] = "";
     char path[PATH_MAX + NAME_MAX];
@@ -52,7 +52,7 @@ static int own_device(void)
 const struct cuda *cuda(void)
 {
     if (library == NULL) {
-        load();
+        gpu_load();
     }
     if (!has_context) {
         oriel_cu_context_t context = NULL;
@@ -82,7 +82,7 @@ static bool is_on_gpu(const void *memory)
 {
     unsigned attribute = ORIEL_CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     unsigned type = 0;
-    if (library != NULL) {
+    if (has_context) {
         CUDA(cuPointerGetAttributes(1, &attribute, (void *[]){&type}, (uintptr_t) memory));
     }
     return type != 0;

@@ -15,6 +15,8 @@ struct cuda {
     ALL_CUDA_CALLS(ORIEL_CUDA_POINTER)
 };
 
+/* Once, and only for a test that wants no context. */
+void gpu_load(void);
 /* Loads the driver if need be, and makes this thread's context current on its first call. */
 const struct cuda *cuda(void);
 #define CUDA(call) EXPECT(cuda()->call, ORIEL_CUDA_SUCCESS)

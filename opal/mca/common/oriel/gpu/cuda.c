@@ -158,9 +158,8 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
     unsigned status =
         cu.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, address);
     if (status != ORIEL_CUDA_SUCCESS) {
-        /* Only these three say that there is no GPU memory. */
-        return status != ORIEL_CUDA_ERROR_NOT_INITIALIZED && status != ORIEL_CUDA_ERROR_STUB_LIBRARY
-               && status != ORIEL_CUDA_ERROR_NO_DEVICE
+        /* Only these two say that there is no GPU memory. */
+        return status != ORIEL_CUDA_ERROR_NOT_INITIALIZED && status != ORIEL_CUDA_ERROR_NO_DEVICE
                && find_defective(address, name_of(status), found);
     }
     found->identity++;
@@ -350,6 +349,13 @@ const oriel_gpu_driver_t *oriel_cuda_if_loaded(void)
 #define REQUIRE(name, parameters) \
     lack = resolve(library, #name, &cu.name) ? lack : "the CUDA driver lacks " #name;
     ORIEL_CUDA_CALLS(REQUIRE)
+    int count = 0;
+    if (cu.cuDeviceGetCount != NULL
+        && cu.cuDeviceGetCount(&count) == ORIEL_CUDA_ERROR_STUB_LIBRARY) {
+        lack = NULL;
+        dlclose(library);
+        return NULL;
+    }
     bool is_complete = lack == NULL;
 #define RESOLVE(name, parameters) is_complete &= resolve(library, #name, &cu.name);
     ORIEL_CUDA_IPC_CALLS(RESOLVE)

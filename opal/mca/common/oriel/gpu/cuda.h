@@ -4,7 +4,7 @@
 
 #include "opal/mca/common/oriel/gpu/gpu.h"
 
-/** NULL unless the process has loaded a driver, which then stays loaded. */
+/** NULL unless the process has loaded a driver other than the stub, which then stays loaded. */
 const oriel_gpu_driver_t *oriel_cuda_if_loaded(void);
 
 #endif /* ORIEL_CUDA_H */

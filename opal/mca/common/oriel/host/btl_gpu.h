@@ -5,10 +5,14 @@
 
 #include "opal/mca/common/oriel/host/btl.h"
 
+/* With the first alone, which is all that openib sets, it registers GPU memory and its NIC reads
+ * and writes that. But the processor copies the local buffer of a small put into the request. */
 #if ORIEL_HOST_IS_5
+#define ORIEL_BTL_EXPOSES_GPU MCA_BTL_FLAGS_ACCELERATOR_GET
 #define ORIEL_BTL_TAKES_GPU MCA_BTL_FLAGS_ACCELERATOR_RDMA
 #else
-#define ORIEL_BTL_TAKES_GPU (MCA_BTL_FLAGS_CUDA_PUT | MCA_BTL_FLAGS_CUDA_GET)
+#define ORIEL_BTL_EXPOSES_GPU MCA_BTL_FLAGS_CUDA_GET
+#define ORIEL_BTL_TAKES_GPU MCA_BTL_FLAGS_CUDA_RDMA
 #endif
 
 #if OPAL_CUDA_GDR_SUPPORT

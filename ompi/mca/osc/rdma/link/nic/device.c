@@ -95,12 +95,25 @@ void oriel_device_deregister(oriel_registration_t registration)
     }
 }
 
+static bool has_flags(uint32_t flags)
+{
+    return (oriel_device.btl->btl_flags & flags) == flags;
+}
+
 bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access)
 {
     oriel_gpu_allocation_t allocation;
     *access |= ORIEL_BTL_REGISTER_GPU;
-    return (oriel_device.btl->btl_flags & ORIEL_BTL_TAKES_GPU) == ORIEL_BTL_TAKES_GPU
-           && oriel_gpu_is_shareable(address, length, &allocation);
+    return has_flags(ORIEL_BTL_TAKES_GPU) && oriel_gpu_is_shareable(address, length, &allocation);
+}
+
+/* A NIC would not wait for the owner's blocking copies that are still under way. */
+bool oriel_device_exposes_gpu(uint64_t address, uint64_t length, uint32_t *access)
+{
+    oriel_gpu_allocation_t allocation;
+    *access |= ORIEL_BTL_REGISTER_GPU;
+    return has_flags(ORIEL_BTL_EXPOSES_GPU) && oriel_gpu_is_shareable(address, length, &allocation)
+           && allocation.adopted;
 }
 
 void oriel_device_export(oriel_registration_t registration, bool is_read_only, void *handle)

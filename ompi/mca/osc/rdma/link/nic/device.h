@@ -51,6 +51,9 @@ void oriel_device_deregister(oriel_registration_t registration);
  */
 bool oriel_device_takes_gpu(uint64_t address, uint64_t length, uint32_t *access);
 
+/** Likewise for being the target of other ranks' puts and gets. */
+bool oriel_device_exposes_gpu(uint64_t address, uint64_t length, uint32_t *access);
+
 /** Write the `handle_bytes` that another rank needs. */
 void oriel_device_export(oriel_registration_t registration, bool is_read_only, void *handle);
 

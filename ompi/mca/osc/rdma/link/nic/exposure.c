@@ -58,10 +58,7 @@ static bool register_for_peers(const oriel_region_t *region, oriel_registration_
     uint32_t access = MCA_BTL_REG_FLAG_ACCESS_ANY;
     is_read_only = false;
     if (oriel_region_is_on_gpu(region)) {
-        /* A NIC would not wait for the owner's blocking copies that are still under way. */
-        oriel_gpu_allocation_t allocation;
-        return oriel_gpu_find(address, &allocation) && allocation.adopted
-               && oriel_device_takes_gpu(address, length, &access)
+        return oriel_device_exposes_gpu(address, length, &access)
                && oriel_queue_register(address, length, access, registration);
     }
     if (oriel_queue_register(address, length, access, registration)) {
