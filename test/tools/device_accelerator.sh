@@ -24,5 +24,5 @@ succeeds "$MPIRUN" -n 2 --bind-to none --oversubscribe -x ORIEL_TEST_ROUTE=direc
 # Memory without an identity could be served by a stale registration, so no NIC is given it.
 succeeds "$MPIRUN" -n 2 --bind-to none --oversubscribe -x ORIEL_TEST_ROUTE=strict \
     -x STANDIN_NO_BUFFER_IDS=1 --mca osc "$OSC_NAME" --mca btl self,sm,strict \
-    --mca "osc_${OSC_NAME}_link" nic --mca btl_strict_gpu 1 --mca accelerator standin \
+    --mca osc_rdma_link nic --mca btl_strict_gpu 1 --mca accelerator standin \
     "$build/test/mpi/device_misuse" unserved
