@@ -56,7 +56,17 @@ static unsigned char *move_back(struct trial_buffer *buffer, unsigned char *host
     return moved;
 }
 
-static void swap_back(struct trial *trial, unsigned char *others[2])
+/* For the running trial's origin and result buffers: where they go, and the copy not in use. */
+static enum place places[2];
+static unsigned char *others[2];
+
+static void swap_out(struct trial *trial)
+{
+    others[0] = move_to(places[0], &trial->origin);
+    others[1] = move_to(places[1], &trial->result);
+}
+
+static void swap_back(struct trial *trial)
 {
     others[0] = move_back(&trial->origin, others[0]);
     others[1] = move_back(&trial->result, others[1]);
@@ -66,34 +76,10 @@ static void swap_back(struct trial *trial, unsigned char *others[2])
 void gpu_trial_run(struct trial trial, const struct window *window, enum epoch epoch,
                    bool by_request, enum place origin, enum place result)
 {
-    MPI_Aint offset = -trial.target.low;
-    size_t bytes = offset + trial.target.high + GUARD_BYTES;
-    AT_MOST(bytes, window->bytes);
-    unsigned char *mine = allocate(bytes);
-    unsigned char *theirs = allocate(bytes);
-    fill_random(mine, bytes, window->rank);
-    fill_random(theirs, bytes, window->next);
-    gpu_write(window->memory, mine, bytes);
-    trial_model(&trial, mine, offset);
-    trial_model(&trial, theirs, offset);
-    unsigned char *others[2] = {move_to(origin, &trial.origin), move_to(result, &trial.result)};
-
-    MPI_Request request;
-    epoch_open(window, epoch);
-    trial_issue(&trial, window->next, window->base[window->next] + offset, window->win,
-                by_request ? &request : NULL);
-    if (by_request) {
-        MPI_Wait(&request, MPI_STATUS_IGNORE);
-        swap_back(&trial, others);
-    }
-    epoch_close(window, epoch);
-    if (!by_request) {
-        swap_back(&trial, others);
-    }
-    EXPECT_ON_GPU(window->memory, mine, bytes);
+    static const struct trial_memory memory = {gpu_write, gpu_read, swap_out, swap_back};
+    places[0] = origin;
+    places[1] = result;
+    trial_run_in(&memory, trial, window, epoch, by_request, 0);
     gpu_free(others[0]);
     gpu_free(others[1]);
-    trial_free(&trial);
-    free(mine);
-    free(theirs);
 }

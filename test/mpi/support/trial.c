@@ -132,8 +132,8 @@ void trial_free(struct trial *trial)
     layout_free(&trial->target);
 }
 
-void trial_run(struct trial trial, const struct window *window, enum epoch epoch, bool by_request,
-               int margin)
+void trial_run_in(const struct trial_memory *memory, struct trial trial,
+                  const struct window *window, enum epoch epoch, bool by_request, int margin)
 {
     MPI_Aint offset = margin - trial.target.low;
     size_t bytes = offset + trial.target.high + GUARD_BYTES;
@@ -148,9 +148,12 @@ void trial_run(struct trial trial, const struct window *window, enum epoch epoch
     unsigned char *theirs = allocate(bytes);
     fill_random(mine, bytes, window->rank);
     fill_random(theirs, bytes, window->next);
-    memcpy(window->memory, mine, bytes);
+    memory->write(window->memory, mine, bytes);
     trial_model(&trial, mine, offset);
     trial_model(&trial, theirs, offset);
+    if (memory->prepare) {
+        memory->prepare(&trial);
+    }
 
     MPI_Request request;
     epoch_open(window, epoch);
@@ -158,14 +161,29 @@ void trial_run(struct trial trial, const struct window *window, enum epoch epoch
                 by_request ? &request : NULL);
     if (by_request) {
         MPI_Wait(&request, MPI_STATUS_IGNORE);
-        trial_check(&trial);
+        memory->check(&trial);
     }
     epoch_close(window, epoch);
     if (!by_request) {
-        trial_check(&trial);
+        memory->check(&trial);
     }
-    EXPECT_BYTES(window->memory, mine, bytes);
+    unsigned char *found = allocate(bytes);
+    memory->read(found, window->memory, bytes);
+    EXPECT_BYTES(found, mine, bytes);
     trial_free(&trial);
+    free(found);
     free(mine);
     free(theirs);
+}
+
+static void copy_on_host(void *to, const void *from, size_t bytes)
+{
+    memcpy(to, from, bytes);
+}
+
+void trial_run(struct trial trial, const struct window *window, enum epoch epoch, bool by_request,
+               int margin)
+{
+    static const struct trial_memory host = {copy_on_host, copy_on_host, NULL, trial_check};
+    trial_run_in(&host, trial, window, epoch, by_request, margin);
 }

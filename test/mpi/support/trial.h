@@ -44,4 +44,16 @@ void trial_free(struct trial *trial);
 void trial_run(struct trial trial, const struct window *window, enum epoch epoch, bool by_request,
                int margin);
 
+/* For memory that is not the processor's. */
+struct trial_memory {
+    void (*write)(void *memory, const void *data, size_t bytes);
+    void (*read)(void *data, const void *memory, size_t bytes);
+    /* Called before the epoch unless it is NULL, and in the place of trial_check. */
+    void (*prepare)(struct trial *trial);
+    void (*check)(struct trial *trial);
+};
+
+void trial_run_in(const struct trial_memory *memory, struct trial trial,
+                  const struct window *window, enum epoch epoch, bool by_request, int margin);
+
 #endif

@@ -61,6 +61,15 @@ ORIEL_INLINE oriel_run_t oriel_cursor_next(oriel_cursor_t *cursor, uint64_t limi
     return run;
 }
 
+/** Likewise, but never more than one block. */
+ORIEL_INLINE oriel_run_t oriel_cursor_next_block(oriel_cursor_t *cursor, uint64_t limit)
+{
+    if (cursor->rest.count == 0) {
+        oriel_cursor_next_node(cursor);
+    }
+    return oriel_cursor_next(cursor, oriel_min(cursor->rest.length, limit));
+}
+
 /** Take the next `bytes` of a buffer that has no layout, where they are. */
 ORIEL_INLINE unsigned char *oriel_cursor_take(oriel_cursor_t *cursor, uint64_t bytes)
 {

@@ -143,15 +143,11 @@ static oriel_reach_t reach_each_block(oriel_memory_t *memory, const oriel_buffer
     oriel_reach_t all = {0};
     oriel_cursor_t cursor;
     oriel_cursor_start(&cursor, buffer);
-    for (uint64_t done = 0; done < buffer->bytes;) {
-        oriel_run_t run = oriel_cursor_next(&cursor, buffer->bytes - done);
-        for (uint64_t block = 0; block < run.count; block++, done += run.length) {
-            oriel_reach_t part = reach_block(memory, oriel_run_block(&run, block), run.length);
-            combine(&all, &part, done == 0);
-            if (is_refused(&all)) {
-                return all;
-            }
-        }
+    for (uint64_t done = 0; done < buffer->bytes && (done == 0 || !is_refused(&all));) {
+        oriel_run_t block = oriel_cursor_next_block(&cursor, buffer->bytes - done);
+        oriel_reach_t part = reach_block(memory, block.address, block.length);
+        combine(&all, &part, done == 0);
+        done += block.length;
     }
     return all;
 }

@@ -53,12 +53,11 @@ static ORIEL_NOINLINE oriel_fitness_t fitness_with_gpu(oriel_memory_t *memory,
     oriel_cursor_t cursor;
     oriel_cursor_start(&cursor, buffer);
     for (uint64_t left = buffer->bytes; left > 0;) {
-        oriel_run_t run = oriel_cursor_next(&cursor, left);
-        for (uint64_t block = 0; block < run.count; block++, left -= run.length) {
-            if (!has_handles(memory, oriel_run_block(&run, block), run.length)) {
-                return ORIEL_FOR_MESSAGES;
-            }
+        oriel_run_t block = oriel_cursor_next_block(&cursor, left);
+        if (!has_handles(memory, block.address, block.length)) {
+            return ORIEL_FOR_MESSAGES;
         }
+        left -= block.length;
     }
     return ORIEL_FOR_PUT_AND_GET;
 }

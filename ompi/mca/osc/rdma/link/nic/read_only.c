@@ -21,12 +21,11 @@ static bool any_block_meets_read_only(oriel_nic_peer_t *peer, const oriel_transf
     oriel_cursor_t cursor;
     oriel_cursor_start(&cursor, &transfer->target);
     for (uint64_t left = transfer->bytes; left > 0;) {
-        oriel_run_t run = oriel_cursor_next(&cursor, left);
-        for (uint64_t block = 0; block < run.count; block++, left -= run.length) {
-            if (meets_read_only(peer, oriel_run_block(&run, block), run.length)) {
-                return true;
-            }
+        oriel_run_t block = oriel_cursor_next_block(&cursor, left);
+        if (meets_read_only(peer, block.address, block.length)) {
+            return true;
         }
+        left -= block.length;
     }
     return false;
 }
