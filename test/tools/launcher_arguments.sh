@@ -32,8 +32,8 @@ succeeds sh -c "$("$orielrun" "--report=/$name" --env); printenv OMPI_MCA_osc_rd
 output_is "/$name"
 fails "$orielrun" --report= -n 1 true
 output_has 'needs the name of a file'
-succeeds "$orielrun" --report-pid "$scratch/pid" -n 1 true
-[[ -s $scratch/pid ]] || fail "mpirun did not get its own --report-pid"
+succeeds "$orielrun" --report-bindings --bind-to core -n 1 true
+output_has "bound to"
 
 succeeds "$orielrun" --help
 output_has --progress-thread
