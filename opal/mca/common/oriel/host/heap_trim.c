@@ -3,7 +3,7 @@
 #include "opal/mca/common/oriel/host/heap_trim.h"
 
 #include "opal/constants.h"
-#include "opal/mca/patcher/patcher.h"
+#include "opal/mca/patcher/base/base.h"
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -23,6 +23,19 @@ static void *sbrk_through_brk(intptr_t increment)
     return (void *) before;
 }
 
+/* Open MPI 5.0 refuses to patch a function twice. */
+static bool is_hooked(void)
+{
+    mca_patcher_base_patch_t *patch = NULL;
+    OPAL_LIST_FOREACH(patch, &opal_patcher->patch_list, mca_patcher_base_patch_t)
+    {
+        if (patch->patch_value == (uintptr_t) sbrk_through_brk) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool oriel_host_hook_heap_trim(void)
 {
     void *ucx = dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD);
@@ -32,6 +45,7 @@ bool oriel_host_hook_heap_trim(void)
     dlclose(ucx);
     uintptr_t original = 0;
     return opal_patcher != NULL
-           && opal_patcher->patch_symbol("sbrk", (uintptr_t) sbrk_through_brk, &original)
-                  == OPAL_SUCCESS;
+           && (is_hooked()
+               || opal_patcher->patch_symbol("sbrk", (uintptr_t) sbrk_through_brk, &original)
+                      == OPAL_SUCCESS);
 }
