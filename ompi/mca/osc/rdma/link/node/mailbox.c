@@ -13,7 +13,7 @@ enum {
     LARGEST_SHARE_BYTES = 2 << 20,
     /* A target that keeps up gets a burst in parts of this size, and works while the rest is
        issued. */
-    EARLY_BYTES = 1024,
+    EARLY_BYTES = 768,
     EARLY_BATCHES = 4,
 };
 
@@ -133,8 +133,11 @@ static uint64_t own_share(oriel_node_target_t *node, oriel_walk_t *walk)
     if (!can_share_copy(node->outbox, walk)) {
         return 0;
     }
-    uint64_t half = oriel_min(walk->left / 2, LARGEST_SHARE_BYTES);
-    return post_reference(node, walk, half) ? oriel_min(walk->left, LARGEST_SHARE_BYTES) : 0;
+    /* The target starts later, and measures slower still at fetching a put's data. */
+    uint64_t sixteenths = walk->transfer->action.traits & ORIEL_FETCHES ? 8 : 7;
+    uint64_t round = oriel_min(walk->left, 2 * (uint64_t) LARGEST_SHARE_BYTES);
+    uint64_t theirs = round / 16 * sixteenths;
+    return post_reference(node, walk, theirs) ? round - theirs : 0;
 }
 
 static int add_or_move(oriel_node_target_t *node, const oriel_transfer_t *transfer, bool *shares)
