@@ -24,6 +24,7 @@ typedef struct oriel_slab {
     oriel_run_t *run;
     unsigned size_class;
     uint32_t slot_size, slots, used;
+    uint32_t reciprocal; /* 2^32 / slot_size, rounded up: exact for offsets within a slab */
     uint64_t words_with_free_slots;
     uint64_t free_slots[];
 } slab_t;
@@ -77,7 +78,7 @@ static void count_bytes(oriel_heap_t *heap, size_t before, size_t after)
     }
 }
 
-static bool add_slab(oriel_heap_t *heap, unsigned size_class)
+__attribute__((noinline)) static bool add_slab(oriel_heap_t *heap, unsigned size_class)
 {
     uint32_t slot_size = (uint32_t) oriel_size_class_units(size_class) * GRAIN;
     uint32_t slots = SLAB_SIZE / slot_size;
@@ -92,6 +93,7 @@ static bool add_slab(oriel_heap_t *heap, unsigned size_class)
                      .size_class = size_class,
                      .slot_size = slot_size,
                      .slots = slots,
+                     .reciprocal = UINT32_MAX / slot_size + 1,
                      .words_with_free_slots = low_bits(words)};
     for (uint32_t word = 0; word < words; word++) {
         slab->free_slots[word] = low_bits(slots - 64 * word);
@@ -169,9 +171,9 @@ static inline bool find_block(const oriel_heap_t *heap, const char *start, block
         return start == run->start;
     }
     uint32_t offset = (uint32_t) (start - run->start);
-    uint32_t slot = offset / slab->slot_size;
+    uint32_t slot = (uint32_t) ((uint64_t) offset * slab->reciprocal >> 32);
     *block = (block_t){.run = run, .slot = slot, .size = slab->slot_size};
-    return offset % slab->slot_size == 0 && slot < slab->slots
+    return offset == slot * slab->slot_size && slot < slab->slots
            && (slab->free_slots[slot / 64] >> slot % 64 & 1) == 0;
 }
 

@@ -88,6 +88,12 @@ static module_t *module_for(size_t wanted_page_size)
 
 static int component_query(const char *text, int *bid, mca_mpool_base_module_t **module)
 {
+    if (text == NULL) {
+        /* The host asks again for every MPI_Alloc_mem. */
+        *bid = priority;
+        *module = &pool_module.super;
+        return OPAL_SUCCESS;
+    }
     oriel_hints_t hints = oriel_hints_parse(text, hinted_huge_page_size);
     if (hints.wants_other_memory) {
         return OPAL_ERR_NOT_FOUND;
