@@ -41,7 +41,8 @@ static const oriel_parameter_t parameters[] = {
     {SETTING(report, BOOL, 1),
      .help = "Print a summary of the job's one-sided communication, with advice, at its end. It "
              "covers the ranks that set this"},
-    {SETTING(report_file, STRING, 1), .help = "Write that summary to this file as JSON instead"},
+    {SETTING(report_file, STRING, 1),
+     .help = "Write that summary to this file as JSON instead. The lowest reporting rank decides"},
     {SETTING(audit, BOOL, 1),
      .help = "Report memory that is freed while attached, regions that are never detached, and "
              "origin buffers that change before their operation completes. Slow"},

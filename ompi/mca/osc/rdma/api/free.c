@@ -58,10 +58,12 @@ static void let_go_of(ompi_win_t *win)
 }
 
 /* The host destroys a window without freeing it if it runs out of memory just after making it. The
- * module stays, since other ranks may use it. */
+ * module stays, since neighbors may use its memory, but serves no message: that would need the
+ * window. */
 static void on_abandoned(ompi_win_t *win)
 {
     oriel_enter();
+    oriel_message_stop_listening(&oriel_module_of(win)->window);
     let_go_of(win);
     oriel_leave();
 }

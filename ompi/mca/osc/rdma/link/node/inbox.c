@@ -82,27 +82,32 @@ static ORIEL_NOINLINE oriel_service_t follow_reference(const caller_t *caller, o
     return status == ORIEL_CMA_DONE ? ORIEL_SERVED : ORIEL_HANDED_BACK;
 }
 
-/* Bursts are made of such records, and the general reader would take longer than the work. */
+/* Most records move or reduce one word, and the general reader would take longer than the work. */
 ORIEL_INLINE void execute_leading_words(oriel_reader_t *reader, oriel_applier_t *applier)
 {
-    enum { WORD = sizeof(uint64_t), RECORD_BYTES = sizeof(oriel_record_t) + WORD };
-    for (; reader->record_bytes >= RECORD_BYTES;
-         reader->records += RECORD_BYTES, reader->record_bytes -= RECORD_BYTES) {
+    enum { WORD = sizeof(uint64_t), USUAL_TRAITS = ORIEL_ATOMIC | ORIEL_FETCHES | ORIEL_REQUESTED };
+    while (reader->record_bytes != 0) {
         oriel_record_t record;
         memcpy(&record, reader->records, sizeof record);
+        oriel_action_t action = record.action;
         const unsigned char *operand = reader->records + sizeof record;
-        if (record.form != ORIEL_FORM_BLOCK || record.length != WORD) {
+        unsigned char *target = oriel_pointer(record.address);
+        if (record.form != ORIEL_FORM_BLOCK || record.length != WORD
+            || (action.traits & ~USUAL_TRAITS)) {
             return;
         }
-        if (record.action.traits == ORIEL_PUT.traits) {
-            memcpy(oriel_pointer(record.address), operand, WORD);
-        } else if (record.action.traits == ORIEL_ATOMIC
-                   && oriel_is_word_reduction(record.action, WORD)) {
+        if (!(action.traits & ORIEL_ATOMIC)) {
+            bool fetches = action.traits & ORIEL_FETCHES;
+            memcpy(fetches ? reader->results : target, fetches ? target : operand, WORD);
+        } else if (oriel_is_word_reduction(action, WORD)) {
             oriel_applier_hold(applier, record.address);
-            oriel_reduce_word(record.action, oriel_pointer(record.address), operand, NULL);
+            oriel_reduce_word(action, target, operand, reader->results);
         } else {
             return;
         }
+        (void) oriel_reader_take(reader, sizeof record + oriel_operand_bytes(action, WORD));
+        reader->results += oriel_result_bytes(action, WORD);
+        reader->result_bytes -= oriel_result_bytes(action, WORD);
     }
 }
 
