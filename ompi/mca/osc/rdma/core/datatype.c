@@ -2,6 +2,7 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "opal/datatype/opal_datatype_internal.h"
 
@@ -90,12 +91,24 @@ static size_t layout_bytes(size_t node_count)
     return sizeof(oriel_layout_t) + node_count * sizeof(oriel_layout_node_t);
 }
 
+/* Page faults would be half the time of compiling a very large type. */
+static void advise_huge_pages(void *memory, size_t bytes)
+{
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t head = -oriel_address(memory) % HUGE_PAGE;
+    if (bytes >= head + HUGE_PAGE) {
+        (void) madvise((char *) memory + head, (bytes - head) / HUGE_PAGE * HUGE_PAGE,
+                       MADV_HUGEPAGE);
+    }
+}
+
 static oriel_layout_t *layout_of(const opal_datatype_t *type)
 {
     oriel_layout_t *layout = malloc(layout_bytes(type->desc.used));
     if (layout == NULL) {
         return NULL;
     }
+    advise_huge_pages(layout, layout_bytes(type->desc.used));
     *layout = (oriel_layout_t){.serial = ++last_serial, .extent = type->ub - type->lb};
     compile(layout, type->desc.desc, type->desc.used);
     if (!oriel_layout_measure(layout) || layout->size != type->size) {
