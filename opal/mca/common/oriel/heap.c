@@ -46,6 +46,8 @@ typedef struct {
 
 oriel_heap_t oriel_pool = {
     .runs = {.kind = ORIEL_SEGMENT_DATA, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
+oriel_heap_t oriel_window_pool = {
+    .runs = {.kind = ORIEL_SEGMENT_WINDOW, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 oriel_heap_t oriel_control_arena = {
     .runs = {.kind = ORIEL_SEGMENT_CONTROL, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 bool oriel_pool_enabled;

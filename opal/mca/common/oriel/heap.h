@@ -1,6 +1,7 @@
-/* Heaps: allocators over segments. A process has two, and more on request.
+/* Heaps: allocators over segments. A process has three, and more on request.
  *
- * The pool holds users' data; the control arena holds the tables, locks and rings of all windows.
+ * The pool serves MPI_Alloc_mem. The window pool serves MPI_Win_allocate and its shared form, whose
+ * memory a forked child shares. The control arena holds the tables, locks and rings of all windows.
  * Their bookkeeping is private memory, out of reach of stray one-sided writes. Every function may
  * be called from any thread. A forked child shares its parent's blocks, so there allocations fail
  * and frees do nothing.
@@ -13,6 +14,7 @@
 typedef struct oriel_heap oriel_heap_t;
 
 extern oriel_heap_t oriel_pool;
+extern oriel_heap_t oriel_window_pool;
 extern oriel_heap_t oriel_control_arena;
 
 /** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */

@@ -271,7 +271,8 @@ static oriel_page_map_t *new_huge_segment(const oriel_runs_t *runs, size_t lengt
 {
     size_t size = round_up(length, runs->huge_page_size) - 2 * page_size(runs);
     oriel_page_map_t *map = new_map(runs, size);
-    if (map != NULL && oriel_segment_create_huge(runs->huge_page_size, size, &map->segment) != 0) {
+    if (map != NULL
+        && oriel_segment_create_huge(runs->kind, runs->huge_page_size, size, &map->segment) != 0) {
         free(map);
         return NULL;
     }

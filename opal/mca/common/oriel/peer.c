@@ -91,8 +91,10 @@ static int map_segment(int32_t pid, const oriel_segment_entry_t *entry, oriel_ma
         if (start == MAP_FAILED) {
             error = errno;
         } else {
-            /* A child has no use for it, and a core dump would fill the owner's holes. */
-            madvise(start, length, MADV_DONTFORK);
+            if (entry->kind != ORIEL_SEGMENT_WINDOW) {
+                madvise(start, length, MADV_DONTFORK);
+            }
+            /* A core dump would fill the owner's holes. */
             madvise(start, length, MADV_DONTDUMP);
             *mapping = (oriel_mapping_t){start, entry->owner_start, length};
         }
@@ -200,7 +202,7 @@ static void unmap_segments(oriel_peer_t *peer, bool only_data)
         oriel_mapping_group_t *group = peer->groups[segment / ORIEL_MAPPING_GROUP];
         uint32_t slot = segment % ORIEL_MAPPING_GROUP;
         if (group != NULL && (group->mapped >> slot & 1)
-            && (!only_data || root_of(peer)->entries[segment].is_data)) {
+            && (!only_data || root_of(peer)->entries[segment].kind != ORIEL_SEGMENT_CONTROL)) {
             group->mapped &= ~(UINT32_C(1) << slot);
             munmap(group->mappings[slot].start, group->mappings[slot].length);
         }

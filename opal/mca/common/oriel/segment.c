@@ -120,7 +120,7 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
         .length = length,
     };
     *entry = (oriel_segment_entry_t){.fd = fd,
-                                     .is_data = kind == ORIEL_SEGMENT_DATA,
+                                     .kind = (uint8_t) kind,
                                      .length = length,
                                      .owner_start = (uintptr_t) start,
                                      .cookie = cookie};
@@ -238,12 +238,13 @@ int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted
     return error;
 }
 
-int oriel_segment_create_huge(size_t page_size, size_t size, oriel_segment_t *segment)
+int oriel_segment_create_huge(oriel_segment_kind_t kind, size_t page_size, size_t size,
+                              oriel_segment_t *segment)
 {
     pthread_mutex_lock(&creation_lock);
     int error = ensure_root();
     if (error == 0) {
-        error = add_segment(ORIEL_SEGMENT_DATA, page_size, size, segment);
+        error = add_segment(kind, page_size, size, segment);
     }
     pthread_mutex_unlock(&creation_lock);
     return error;
@@ -275,6 +276,26 @@ int oriel_segment_card(oriel_card_t *card)
             .pid = getpid(), .fd = root->entries[0].fd, .cookie = root->header.cookie};
     }
     return error;
+}
+
+void oriel_segments_lock(void)
+{
+    pthread_mutex_lock(&creation_lock);
+}
+
+void oriel_segments_unlock(void)
+{
+    pthread_mutex_unlock(&creation_lock);
+}
+
+void oriel_segments_visit(oriel_segment_kind_t kind, oriel_segment_visitor_t *visit, void *context)
+{
+    for (uint32_t number = 0; root != NULL && number < root->count; number++) {
+        const oriel_segment_entry_t *entry = &root->entries[number];
+        if (entry->kind == kind) {
+            visit(context, entry->fd, (char *) (uintptr_t) entry->owner_start, entry->length);
+        }
+    }
 }
 
 oriel_root_t *oriel_segment_root(void)

@@ -12,7 +12,7 @@
 #define ORIEL_SEGMENT_MAGIC UINT64_C(0x4745536c6569724f) /* "OrielSEG" */
 
 /** Raise this when anything that processes share changes shape. */
-enum { ORIEL_LAYOUT_VERSION = 2 };
+enum { ORIEL_LAYOUT_VERSION = 3 };
 
 typedef struct {
     uint64_t magic;
@@ -21,9 +21,15 @@ typedef struct {
     uint64_t length;
 } oriel_segment_header_t;
 
+typedef enum {
+    ORIEL_SEGMENT_DATA,    /* MPI_Alloc_mem: a forked child must get its own copy */
+    ORIEL_SEGMENT_WINDOW,  /* allocated windows: a forked child shares them, and its peers' too */
+    ORIEL_SEGMENT_CONTROL, /* tables, locks and rings: absent from a forked child */
+} oriel_segment_kind_t;
+
 typedef struct {
     int32_t fd;
-    bool is_data;
+    uint8_t kind;
     uint64_t length;
     uint64_t owner_start;
     uint64_t cookie;

@@ -4,11 +4,6 @@
 
 #include "opal/mca/common/oriel/segment_layout.h"
 
-typedef enum {
-    ORIEL_SEGMENT_DATA,    /* a forked child can still read and write it */
-    ORIEL_SEGMENT_CONTROL, /* absent from a forked child */
-} oriel_segment_kind_t;
-
 typedef struct {
     uint32_t number;
     char *contents; /* one page into the segment */
@@ -23,7 +18,8 @@ int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted
 /** Add a data segment of reserved huge pages with `size` bytes of contents: two ordinary pages less
  *  than a multiple of `page_size`. It keeps its memory, since a huge page that was given back might
  *  not be there at the next touch. Returns 0 or an errno value. */
-int oriel_segment_create_huge(size_t page_size, size_t size, oriel_segment_t *segment);
+int oriel_segment_create_huge(oriel_segment_kind_t kind, size_t page_size, size_t size,
+                              oriel_segment_t *segment);
 
 /** Ask for transparent huge pages, which the system may or may not give. */
 void oriel_segment_advise_huge(const oriel_segment_t *segment);
@@ -38,6 +34,16 @@ bool oriel_segment_discard(void *pages, size_t size);
 /** Discard pages that stay in use, unless touching them again could fail. Returns whether it did.
  */
 bool oriel_segment_zero(void *pages, size_t size);
+
+/** Between these two no segment is made or removed. The lock is taken after a heap's. */
+void oriel_segments_lock(void);
+void oriel_segments_unlock(void);
+
+/** `start` and `length` are those of the mapping of the whole file. */
+typedef void oriel_segment_visitor_t(void *context, int fd, char *start, size_t length);
+
+/** Call `visit` for each segment of that kind. The caller holds the lock. */
+void oriel_segments_visit(oriel_segment_kind_t kind, oriel_segment_visitor_t *visit, void *context);
 
 /** This process's root. oriel_segment_card must have succeeded. */
 oriel_root_t *oriel_segment_root(void);

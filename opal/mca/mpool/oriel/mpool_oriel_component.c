@@ -153,7 +153,8 @@ static unsigned long counter_of(const counter_t *counter, oriel_heap_t *heap)
 static int read_counter(const mca_base_pvar_t *variable, void *value, void *object)
 {
     (void) object;
-    unsigned long sum = counter_of(variable->ctx, &oriel_pool);
+    unsigned long sum =
+        counter_of(variable->ctx, &oriel_pool) + counter_of(variable->ctx, &oriel_window_pool);
     pthread_mutex_lock(&hinted_lock);
     for (size_t i = 0; i < sizeof hinted_modules / sizeof *hinted_modules; i++) {
         sum += counter_of(variable->ctx, hinted_modules[i].heap);
@@ -212,6 +213,7 @@ static int component_open(void)
     oriel_heap_uses_threads = &opal_uses_threads;
     hinted_huge_page_size = host_huge_page_size();
     configure(&oriel_pool, page_size);
+    configure(&oriel_window_pool, page_size);
     oriel_numa_start((oriel_numa_policy_t) numa_policy);
     oriel_pool_enabled = true;
     return OPAL_SUCCESS;

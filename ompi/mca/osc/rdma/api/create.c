@@ -95,9 +95,9 @@ static int allocate_memory(plan_t *plan)
         return MPI_SUCCESS;
     }
     if ((shared || oriel_pool_enabled)
-        && (module->pool_memory = oriel_heap_alloc(&oriel_pool, size, alignment)) != NULL) {
+        && (module->pool_memory = oriel_heap_alloc(&oriel_window_pool, size, alignment)) != NULL) {
         plan->memory = module->pool_memory;
-        oriel_heap_clear(&oriel_pool, plan->memory, size);
+        oriel_heap_clear(&oriel_window_pool, plan->memory, size);
     } else if (!shared && posix_memalign(&module->heap_memory, alignment, size) == 0) {
         plan->memory = module->heap_memory;
         clear_heap_memory(plan->memory, size);

@@ -22,7 +22,7 @@ void oriel_module_destroy(oriel_module_t *module)
     oriel_table_destroy(module->empty_table);
     oriel_heap_free(&oriel_control_arena, module->empty_head);
     oriel_heap_free(&oriel_control_arena, module->control);
-    oriel_heap_free(&oriel_pool, module->pool_memory);
+    oriel_heap_free(&oriel_window_pool, module->pool_memory);
     free(module->heap_memory);
     free(module);
 }
