@@ -13,6 +13,7 @@
 #include "opal/mca/common/oriel/host/version.h"
 #include "opal/mca/common/oriel/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
+#include "opal/mca/mpool/oriel/malloc_module.h"
 #include "opal/mca/mpool/oriel/numa.h"
 
 #include <pthread.h>
@@ -91,7 +92,7 @@ static int component_query(const char *text, int *bid, mca_mpool_base_module_t *
     if (text == NULL) {
         /* The host asks again for every MPI_Alloc_mem. */
         *bid = priority;
-        *module = &pool_module.super;
+        *module = oriel_malloc_module != NULL ? oriel_malloc_module : &pool_module.super;
         return OPAL_SUCCESS;
     }
     oriel_hints_t hints = oriel_hints_parse(text, hinted_huge_page_size);
@@ -100,7 +101,8 @@ static int component_query(const char *text, int *bid, mca_mpool_base_module_t *
     }
     *bid = hints.names_oriel ? PRIORITY_WHEN_NAMED
                              : priority + (hints.page_size != 0 ? BONUS_FOR_PAGE_SIZE : 0);
-    *module = &module_for(hints.page_size)->super;
+    *module =
+        oriel_malloc_module != NULL ? oriel_malloc_module : &module_for(hints.page_size)->super;
     return OPAL_SUCCESS;
 }
 
@@ -179,6 +181,7 @@ static int component_register(void)
     for (size_t i = 0; i < sizeof parameters / sizeof *parameters; i++) {
         oriel_parameter_register(component, &parameters[i]);
     }
+    oriel_malloc_module_register(&mca_mpool_oriel_component);
     for (size_t i = 0; i < sizeof counters / sizeof *counters; i++) {
         mca_base_component_pvar_register(
             component, counters[i].name, counters[i].help, OPAL_INFO_LVL_4, counters[i].class,
