@@ -30,11 +30,14 @@ typedef struct oriel_slab {
 } slab_t;
 
 struct oriel_heap {
-    oriel_spin_lock_t lock; /* guards the rest */
+    oriel_spin_lock_t lock; /* guards the rest, but for `next_pool` */
     oriel_list_t open_slabs[SLOT_CLASSES];
     slab_t *recent; /* that a slot was last taken from, or NULL */
-    oriel_runs_t runs;
     oriel_heap_usage_t usage;
+    /* Also held to change `runs`, at every thread level, since any thread may fork. */
+    oriel_spin_lock_t pages_lock;
+    oriel_runs_t runs;
+    oriel_heap_t *next_pool;
 };
 
 /* A live block. */
@@ -51,6 +54,9 @@ oriel_heap_t oriel_window_pool = {
 oriel_heap_t oriel_control_arena = {
     .runs = {.kind = ORIEL_SEGMENT_CONTROL, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 bool oriel_pool_enabled;
+
+/* Guards the list of oriel_pool and the heaps like it. Taken before their `pages_lock`. */
+static oriel_spin_lock_t pools_lock;
 
 const bool *oriel_heap_uses_threads = &(const bool){true};
 
@@ -80,13 +86,31 @@ static void count_bytes(oriel_heap_t *heap, size_t before, size_t after)
     }
 }
 
+static oriel_run_t *take_run(oriel_heap_t *heap, size_t size, size_t alignment, slab_t *slab)
+{
+    oriel_spin_lock(&heap->pages_lock);
+    oriel_run_t *run = oriel_runs_take(&heap->runs, size, alignment);
+    if (run != NULL && slab != NULL) {
+        oriel_runs_set_slab(&heap->runs, run, slab);
+    }
+    oriel_spin_unlock(&heap->pages_lock);
+    return run;
+}
+
+__attribute__((noinline)) static void release_run(oriel_heap_t *heap, oriel_run_t *run)
+{
+    oriel_spin_lock(&heap->pages_lock);
+    oriel_runs_release(&heap->runs, run);
+    oriel_spin_unlock(&heap->pages_lock);
+}
+
 __attribute__((noinline)) static bool add_slab(oriel_heap_t *heap, unsigned size_class)
 {
     uint32_t slot_size = (uint32_t) oriel_size_class_units(size_class) * GRAIN;
     uint32_t slots = SLAB_SIZE / slot_size;
     uint32_t words = (slots + 63) / 64;
     slab_t *slab = malloc(sizeof *slab + words * sizeof slab->free_slots[0]);
-    oriel_run_t *run = slab != NULL ? oriel_runs_take(&heap->runs, SLAB_SIZE, 0) : NULL;
+    oriel_run_t *run = slab != NULL ? take_run(heap, SLAB_SIZE, 0, slab) : NULL;
     if (run == NULL) {
         free(slab);
         return false;
@@ -100,7 +124,6 @@ __attribute__((noinline)) static bool add_slab(oriel_heap_t *heap, unsigned size
     for (uint32_t word = 0; word < words; word++) {
         slab->free_slots[word] = low_bits(slots - 64 * word);
     }
-    oriel_runs_set_slab(&heap->runs, run, slab);
     oriel_list_prepend(&heap->open_slabs[size_class], &slab->in_class);
     return true;
 }
@@ -137,7 +160,7 @@ static void release_slot(oriel_heap_t *heap, slab_t *slab, uint32_t slot)
     /* The last open slab stays, or a loop around one block would build a slab each time. */
     if (slab->used == 0 && open->first != open->last) {
         oriel_list_remove(open, &slab->in_class);
-        oriel_runs_release(&heap->runs, slab->run);
+        release_run(heap, slab->run);
         heap->recent = NULL;
         free(slab);
     }
@@ -149,7 +172,7 @@ static void *take_block(oriel_heap_t *heap, size_t size, size_t alignment)
         /* Slots are aligned to every power of two that divides their size. */
         return take_slot(heap, slot_class((size + alignment - 1) & ~(alignment - 1)));
     }
-    oriel_run_t *run = oriel_runs_take(&heap->runs, size, alignment);
+    oriel_run_t *run = take_run(heap, size, alignment, NULL);
     count_bytes(heap, 0, run != NULL ? run->size : 0);
     return run != NULL ? run->start : NULL;
 }
@@ -184,7 +207,9 @@ static bool resize_in_place(oriel_heap_t *heap, const block_t *block, size_t siz
     if (block->run->slab != NULL) {
         return size <= block->size;
     }
+    oriel_spin_lock(&heap->pages_lock);
     bool is_resized = oriel_runs_resize(&heap->runs, block->run, size);
+    oriel_spin_unlock(&heap->pages_lock);
     count_bytes(heap, block->size, block->run->size);
     return is_resized;
 }
@@ -258,7 +283,7 @@ void oriel_heap_free(oriel_heap_t *heap, void *block)
         if (found.run->slab != NULL) {
             release_slot(heap, found.run->slab, found.slot);
         } else {
-            oriel_runs_release(&heap->runs, found.run);
+            release_run(heap, found.run);
         }
     }
     oriel_spin_unlock(&heap->lock);
@@ -285,7 +310,9 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes)
         return;
     }
     lock(heap);
+    oriel_spin_lock(&heap->pages_lock);
     oriel_runs_set_retention(&heap->runs, bytes);
+    oriel_spin_unlock(&heap->pages_lock);
     oriel_spin_unlock(&heap->lock);
 }
 
@@ -316,6 +343,37 @@ oriel_heap_t *oriel_heap_create(void)
     if (heap != NULL) {
         heap->runs.kind = ORIEL_SEGMENT_DATA;
         heap->runs.retention = ORIEL_HEAP_DEFAULT_RETENTION;
+        oriel_spin_lock(&pools_lock);
+        heap->next_pool = oriel_pool.next_pool;
+        oriel_pool.next_pool = heap;
+        oriel_spin_unlock(&pools_lock);
     }
     return heap;
+}
+
+void oriel_pools_lock(void)
+{
+    oriel_spin_lock(&pools_lock);
+    for (oriel_heap_t *heap = &oriel_pool; heap != NULL; heap = heap->next_pool) {
+        oriel_spin_lock(&heap->pages_lock);
+    }
+}
+
+void oriel_pools_unlock(void)
+{
+    for (oriel_heap_t *heap = &oriel_pool; heap != NULL; heap = heap->next_pool) {
+        oriel_spin_unlock(&heap->pages_lock);
+    }
+    oriel_spin_unlock(&pools_lock);
+}
+
+size_t oriel_pools_used_at(const void *page)
+{
+    for (const oriel_heap_t *heap = &oriel_pool; heap != NULL; heap = heap->next_pool) {
+        const oriel_run_t *run = oriel_runs_find(&heap->runs, page);
+        if (run != NULL) {
+            return (size_t) (run->start + run->size - (const char *) page);
+        }
+    }
+    return 0;
 }

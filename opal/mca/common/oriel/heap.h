@@ -3,8 +3,8 @@
  * The pool serves MPI_Alloc_mem. The window pool serves MPI_Win_allocate and its shared form, whose
  * memory a forked child shares. The control arena holds the tables, locks and rings of all windows.
  * Their bookkeeping is private memory, out of reach of stray one-sided writes. Every function may
- * be called from any thread. A forked child shares its parent's blocks, so there allocations fail
- * and frees do nothing.
+ * be called from any thread. The segments are not a forked child's to change, so there allocations
+ * fail and frees do nothing.
  */
 #ifndef ORIEL_HEAP_H
 #define ORIEL_HEAP_H
@@ -59,5 +59,13 @@ void oriel_heap_free(oriel_heap_t *heap, void *block);
  *  given back instead of written, which leaves their placement to the first touch; the registration
  *  caches are told. */
 void oriel_heap_clear(oriel_heap_t *heap, void *block, size_t size);
+
+/** Between these two, the pool and the heaps like it put no page to use and free none. */
+void oriel_pools_lock(void);
+void oriel_pools_unlock(void);
+
+/** The bytes of the large block, or of the slab of small ones, that starts at `page` in one of
+ *  them; 0 if the page is free. The caller holds the lock. */
+size_t oriel_pools_used_at(const void *page);
 
 #endif /* ORIEL_HEAP_H */

@@ -21,6 +21,10 @@ bool oriel_exceeds_locked_limit(uint64_t bytes);
 /** RAM plus swap, in bytes. */
 uint64_t oriel_memory_limit(void);
 
+/** Whether that many bytes more can be touched now without swapping or waking the OOM killer, on
+ *  the node and in the cgroups of this process. What cannot be read is taken to set no limit. */
+bool oriel_memory_has_room(uint64_t bytes);
+
 /** Whether vm.overcommit_memory is 2, under which a fault in a memfd can fail with SIGBUS. */
 bool oriel_overcommit_is_strict(void);
 

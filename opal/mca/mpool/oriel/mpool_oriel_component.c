@@ -5,6 +5,7 @@
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/util/output.h"
 
+#include "opal/mca/common/oriel/fork_snapshot.h"
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/host/mpool.h"
 #include "opal/mca/common/oriel/host/osc_name.h"
@@ -29,7 +30,7 @@ typedef struct {
     oriel_heap_t *heap;
 } module_t;
 
-static bool enable;
+static bool enable, fork_copy;
 static int priority;
 static size_t retention;
 static size_t page_size, hinted_huge_page_size;
@@ -114,7 +115,10 @@ static const mca_base_var_enum_value_t numa_policies[] = {{ORIEL_NUMA_FIRST_TOUC
 static const oriel_parameter_t parameters[] = {
     {"enable", &enable, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3,
      .help = "Serve MPI_Alloc_mem and MPI_Win_allocate from memory that the node's other ranks can "
-             "map. Such memory is shared with a forked child and gets no transparent huge pages"},
+             "map. Such memory gets no transparent huge pages"},
+    {"fork_copy", &fork_copy, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_4,
+     .help = "Copy MPI_Alloc_mem memory for a forked child. With 0 a fork copies nothing; the "
+             "child's writes stay its own, but it may see its parent's later writes"},
     {"priority", &priority, MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_6,
      .help = "Priority of this pool; it serves plain MPI_Alloc_mem only above 50"},
     {"retention", &retention, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4,
@@ -173,7 +177,7 @@ static int component_register(void)
         return OPAL_ERR_NOT_AVAILABLE;
     }
     oriel_host_announce_osc();
-    enable = true;
+    enable = fork_copy = true;
     priority = DEFAULT_PRIORITY;
     retention = ORIEL_HEAP_DEFAULT_RETENTION;
     page_size = 0;
@@ -206,7 +210,7 @@ static size_t host_huge_page_size(void)
 
 static int component_open(void)
 {
-    if (!enable) {
+    if (!enable || oriel_fork_snapshot_enable(fork_copy) != 0) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
     if (page_size != 0 && !oriel_is_page_size(page_size)) {
