@@ -19,14 +19,14 @@ static const file_t *files = (const file_t[]){{0}};
 static const file_t *files_later;
 static int opens;
 
-FILE *fopen(const char *path, const char *mode)
+FILE *fopen(const char *filename, const char *modes)
 {
-    (void) mode;
-    if (files_later != NULL && strcmp(path, "/proc/meminfo") == 0 && ++opens > 2) {
+    (void) modes;
+    if (files_later != NULL && strcmp(filename, "/proc/meminfo") == 0 && ++opens > 2) {
         files = files_later;
     }
     for (const file_t *file = files; file->path != NULL; file++) {
-        if (strcmp(file->path, path) == 0) {
+        if (strcmp(file->path, filename) == 0) {
             return fmemopen((void *) file->text, strlen(file->text), "r");
         }
     }
