@@ -87,16 +87,13 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     sent_t *sent = malloc(sizeof *sent + bytes);
     CHECK(sent != NULL);
     *sent = (sent_t){NULL, (int) oriel_address(wire->endpoint), payload, bytes, payload_bytes};
-    *draft = (oriel_draft_t){.start = sent->start, .bytes = bytes, .descriptor = (void *) sent};
+    *draft = (oriel_draft_t){.start = sent->start, .descriptor = (void *) sent};
     return true;
 }
 
 void oriel_wire_send(const oriel_draft_t *draft)
 {
-    sent_t *sent = (void *) draft->descriptor;
-    CHECK(draft->bytes <= sent->bytes);
-    sent->bytes = draft->bytes;
-    *link_to(queued++) = sent;
+    *link_to(queued++) = (void *) draft->descriptor;
 }
 
 int oriel_wire_poll(void)

@@ -253,11 +253,14 @@ void oriel_flight_receive(oriel_remote_t *remote, const oriel_message_t *reply)
     }
     const oriel_batch_t *batch = &flight->batch;
     oriel_verdict_t verdict = reply->header.detail;
-    if (verdict == ORIEL_VERDICT_DONE && reply->body_bytes == batch->result_bytes) {
+    bool is_whole =
+        reply->body_bytes == batch->result_bytes + oriel_refusal_bytes(batch->record_count);
+    if (verdict == ORIEL_VERDICT_DONE
+        && (is_whole
+            || (flight->flags == ORIEL_MESSAGE_BY_REFERENCE
+                && reply->body_bytes == batch->result_bytes))) {
         oriel_batch_deliver(batch, reply->body);
-    } else if (verdict == ORIEL_VERDICT_REFUSED
-               && reply->body_bytes
-                      == batch->result_bytes + oriel_refusal_bytes(batch->record_count)) {
+    } else if (verdict == ORIEL_VERDICT_REFUSED && is_whole) {
         take_refusal(remote, batch, reply->body);
     } else {
         take_failure(remote, batch, verdict);

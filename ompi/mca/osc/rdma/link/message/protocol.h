@@ -1,8 +1,10 @@
 /* The messages of the message link. Both ends run the same build on the same kind of processor.
  *
- * A batch is a header and records. Its reply is a header and the results; if records were refused,
- * then also an oriel_refusal_t and a bit for each record. Each direction between two ranks of a
- * window numbers all of its messages, and the receiver takes them in that order.
+ * A batch is a header and records. Its reply is a header, the results, an oriel_refusal_t and a bit
+ * for each record. The last two count only if records were refused, but a reply's length is fixed
+ * before that is known; only one that is sent straight from the window lacks them. Each direction
+ * between two ranks of a window numbers all of its messages, and the receiver takes them in that
+ * order.
  */
 #ifndef ORIEL_PROTOCOL_H
 #define ORIEL_PROTOCOL_H
@@ -49,7 +51,7 @@ enum {
     ORIEL_MESSAGE_CREDITS = 8,
 };
 
-/** What a reply may need beyond its header and results. */
+/** What a reply has beyond its header and results. */
 ORIEL_INLINE uint64_t oriel_refusal_bytes(uint64_t record_count)
 {
     return sizeof(oriel_refusal_t) + (record_count + 7) / 8;

@@ -85,9 +85,9 @@ static bool reject(oriel_remote_t *remote, const oriel_header_t *batch)
     return true;
 }
 
-/* The results go straight into the reply, which is then cut to what the verdict needs. */
+/* The results go straight into the reply. No part of it keeps what the BTL's buffer held before. */
 static oriel_verdict_t serve_into(const oriel_site_t *site, const oriel_message_t *batch,
-                                  oriel_draft_t *draft)
+                                  const oriel_draft_t *draft)
 {
     const oriel_header_t *header = &batch->header;
     unsigned char *results = draft->start + sizeof *header;
@@ -99,7 +99,8 @@ static oriel_verdict_t serve_into(const oriel_site_t *site, const oriel_message_
     if (verdict == ORIEL_VERDICT_REFUSED) {
         memcpy(refusal, &report.refusal, sizeof report.refusal);
     } else {
-        draft->bytes = sizeof *header + (verdict == ORIEL_VERDICT_DONE ? header->result_bytes : 0);
+        unsigned char *unused = verdict == ORIEL_VERDICT_DONE ? refusal : results;
+        memset(unused, 0, (size_t) (draft->start + reply_bytes(header) - unused));
     }
     return verdict;
 }

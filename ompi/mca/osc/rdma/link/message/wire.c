@@ -164,9 +164,6 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     if (descriptor == NULL) {
         mca_bml_base_alloc(lane, &descriptor, MCA_BTL_NO_ORDER, bytes + payload_bytes, FLAGS);
         BUFFER_TAKEN();
-        if (descriptor != NULL) {
-            descriptor->des_segments[0].seg_len = bytes + payload_bytes;
-        }
         if (descriptor != NULL && payload_bytes != 0) {
             memcpy((char *) descriptor->des_segments[0].seg_addr.pval + bytes, payload,
                    payload_bytes);
@@ -176,8 +173,7 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     if (descriptor == NULL) {
         return false;
     }
-    mca_btl_base_segment_t *first = descriptor->des_segments;
-    *draft = (oriel_draft_t){first->seg_addr.pval, first->seg_len, descriptor, lane};
+    *draft = (oriel_draft_t){descriptor->des_segments[0].seg_addr.pval, descriptor, lane};
     return true;
 }
 
@@ -192,7 +188,6 @@ static void on_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *
 
 static bool try_send(const oriel_draft_t *draft)
 {
-    draft->descriptor->des_segments[0].seg_len = draft->bytes;
     draft->descriptor->des_cbfunc = on_sent;
     BUFFER_RETURNED();
     oriel_btl_call_begin();

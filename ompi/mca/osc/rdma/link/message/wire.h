@@ -16,10 +16,10 @@ typedef struct {
     unsigned turn;
 } oriel_wire_t;
 
-/** A message being written. Its first `bytes` bytes are at `start`; `bytes` may be lowered. */
+/** A message being written, at `start`. Its length is final: btl/ofi and btl/uct send as much as
+ *  was allocated, whatever the descriptor says later. */
 typedef struct {
     unsigned char *start;
-    size_t bytes;
     struct mca_btl_base_descriptor_t *descriptor;
     struct mca_bml_base_btl_t *lane;
 } oriel_draft_t;
