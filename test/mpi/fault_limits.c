@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 enum { ORIGIN, TARGET };
-enum { SMALL = 4096, LARGE = 64 << 20, STEP = 256 << 10, WORDS = 1 << 15, MOST_FILLERS = 20000 };
+enum { SMALL = 4096, LARGE = 64 << 20, STEP = 256 << 10, WORDS = 1 << 15 };
 
 static uint64_t descriptors_and(int spare)
 {
@@ -80,17 +80,6 @@ static void pool_out_of_reach(int resource, uint64_t (*limit_for)(int steps))
     set_limit(resource, former);
     AT_LEAST(counter_read(MAILBOX_BATCHES) - batches, rank == ORIGIN);
     window_close(&window);
-}
-
-/* Whatever the origin allocates next lies in a segment that the target has not mapped. */
-static void fill_control_segment(void)
-{
-    int mappings = count_segment_mappings();
-    for (int i = 0; i % 100 != 0 || count_segment_mappings() == mappings; i++) {
-        MPI_Win filler;
-        AT_MOST(i, MOST_FILLERS);
-        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &filler);
-    }
 }
 
 /* The operations are lost, with an error at their origin; but the fence behind them ends. */

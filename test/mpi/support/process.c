@@ -46,6 +46,17 @@ int count_segment_mappings(void)
     return count;
 }
 
+void fill_control_segment(void)
+{
+    enum { MOST_FILLERS = 20000 };
+    int mappings = count_segment_mappings();
+    for (int i = 0; i % 100 != 0 || count_segment_mappings() == mappings; i++) {
+        MPI_Win filler;
+        AT_MOST(i, MOST_FILLERS);
+        MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_SELF, &filler);
+    }
+}
+
 int refuse_call(int number)
 {
     struct sock_filter rules[] = {

@@ -10,6 +10,8 @@ int count_descriptors(void);
 bool names_a_segment(const char *text);
 /* Its own and those of its peers. */
 int count_segment_mappings(void);
+/* The next channel or parcel of this process then lies in a segment that no other has mapped. */
+void fill_control_segment(void);
 
 /* The system call fails with EPERM from now on. Returns 0, or -1 if that cannot be arranged. */
 int refuse_call(int number);

@@ -4,8 +4,11 @@
  * results ride in the slots themselves; a larger one lies in a parcel, records first, then results.
  *
  * The origin announces a channel by pushing it on a stack whose top is the target's doorbell, with
- * a release; the target takes the whole stack with an acquire. Channels last until either
- * process ends.
+ * a release; the target takes the whole stack with an acquire. The stack's links lie in the
+ * channels, so one that the target cannot map hides those under it. An origin that waits on a
+ * channel not yet adopted therefore calls again whenever the doorbell is empty. That call stands
+ * alone, so a link never changes once it is pushed, and the target may meet a channel any number of
+ * times. Channels last until either process ends.
  */
 #ifndef ORIEL_CHANNEL_H
 #define ORIEL_CHANNEL_H
@@ -21,6 +24,7 @@ typedef struct {
     _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint32_t away;
     _Atomic uint32_t target_has_cma; /* a hint too: the target can reach the origin */
     _Atomic uint64_t foretold;       /* and another: an address that the next batch may use */
+    _Atomic bool is_adopted;         /* set by the target; it orders nothing */
     uint64_t announced_before;       /* the rest of the stack */
     /* Bytes of the next batch that CMA did before it was denied. Its claimant's to use. */
     uint64_t applied;
@@ -59,8 +63,10 @@ ORIEL_INLINE bool oriel_batch_rides_in_slot(uint64_t record_bytes, uint64_t resu
     return record_bytes <= ORIEL_SLOT_RECORDS && result_bytes <= ORIEL_RING_PAYLOAD;
 }
 
-/* A stack entry is a process id (22 bits at most), a segment, and an offset in cache lines. */
-enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_PID_SHIFT = 40 };
+/* A stack entry is a process id (22 bits at most), a segment, an offset in cache lines, and a flag.
+ * A channel starts on an even line, which leaves the lowest bit for the flag. */
+enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_PID_SHIFT = 40, ORIEL_CALL_ALONE = 1 };
+_Static_assert(_Alignof(oriel_channel_t) % (2 * (size_t) ORIEL_CACHE_LINE) == 0, "flag");
 _Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_PID_SHIFT - ORIEL_CALL_LINE_BITS), "segment");
 
 ORIEL_INLINE uint64_t oriel_call_make(int32_t pid, oriel_ref_t channel)
@@ -77,6 +83,7 @@ ORIEL_INLINE int32_t oriel_call_pid(uint64_t call)
 
 ORIEL_INLINE oriel_ref_t oriel_call_channel(uint64_t call)
 {
+    call &= ~(uint64_t) ORIEL_CALL_ALONE;
     return oriel_ref_make((call >> ORIEL_CALL_LINE_BITS) % ORIEL_SEGMENTS_MAX,
                           call % (UINT64_C(1) << ORIEL_CALL_LINE_BITS) * ORIEL_CACHE_LINE);
 }

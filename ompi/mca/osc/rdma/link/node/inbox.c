@@ -33,39 +33,59 @@ void oriel_inbox_open(oriel_peer_t *own_peer)
 /* Where CMA works, origins carry out their batches themselves. */
 static void endure_shortage(const oriel_peer_t *origin)
 {
-    if (origin != NULL && !oriel_peer_has_gone(origin)
-        && !(oriel_settings.cma && oriel_cma_reaches(origin))) {
+    if (!(oriel_settings.cma && oriel_cma_reaches(origin))) {
         oriel_shortage_endure(&short_since,
                               "a neighbor's operations cannot be mapped (see ulimit -v and -n)");
     }
 }
 
-/* If memory or a mapping is lacking, the next poll tries again. */
+static bool adopt(caller_t caller)
+{
+    if (atomic_load_explicit(&caller.channel->is_adopted, memory_order_relaxed)) {
+        return true;
+    }
+    caller_t *grown = realloc(callers, (caller_count + 1) * sizeof caller);
+    if (grown == NULL) {
+        return false;
+    }
+    short_since = 0;
+    atomic_store_explicit(&caller.channel->target_has_cma,
+                          oriel_settings.cma && oriel_cma_reaches(caller.origin),
+                          memory_order_relaxed);
+    atomic_store_explicit(&caller.channel->is_adopted, true, memory_order_relaxed);
+    callers = grown;
+    callers[caller_count++] = caller;
+    return true;
+}
+
+/* Returns what is left to try again, for want of memory or a mapping. */
+static uint64_t adopt_stack(uint64_t call)
+{
+    while (call != 0) {
+        caller_t caller = {.origin = oriel_peer_with_pid(oriel_call_pid(call))};
+        if (caller.origin != NULL) {
+            caller.channel =
+                oriel_peer_at(caller.origin, oriel_call_channel(call), sizeof *caller.channel);
+        }
+        if (caller.channel == NULL || !adopt(caller)) {
+            if (caller.origin == NULL || oriel_peer_has_gone(caller.origin)) {
+                return 0;
+            }
+            endure_shortage(caller.origin);
+            break;
+        }
+        call = call & ORIEL_CALL_ALONE ? 0 : caller.channel->announced_before;
+    }
+    return call;
+}
+
+/* One stack is kept for the next poll, so that a passing shortage needs no help from its origins.
+ * Those of any other call again. */
 static ORIEL_NOINLINE void adopt_channels(void)
 {
-    if (unanswered == 0) {
-        unanswered = atomic_exchange_explicit(doorbell, 0, memory_order_acquire);
-    }
-    while (unanswered != 0) {
-        caller_t caller = {.origin = oriel_peer_with_pid(oriel_call_pid(unanswered))};
-        if (caller.origin != NULL) {
-            caller.channel = oriel_peer_at(caller.origin, oriel_call_channel(unanswered),
-                                           sizeof *caller.channel);
-        }
-        caller_t *grown =
-            caller.channel != NULL ? realloc(callers, (caller_count + 1) * sizeof caller) : NULL;
-        if (grown == NULL) {
-            endure_shortage(caller.origin);
-            return;
-        }
-        short_since = 0;
-        atomic_store_explicit(&caller.channel->target_has_cma,
-                              oriel_settings.cma && oriel_cma_reaches(caller.origin),
-                              memory_order_relaxed);
-        callers = grown;
-        callers[caller_count++] = caller;
-        unanswered = caller.channel->announced_before;
-    }
+    unanswered = adopt_stack(unanswered);
+    uint64_t rest = adopt_stack(atomic_exchange_explicit(doorbell, 0, memory_order_acquire));
+    unanswered = unanswered != 0 ? unanswered : rest;
 }
 
 static ORIEL_NOINLINE oriel_service_t follow_reference(const caller_t *caller, oriel_item_t item)
@@ -196,7 +216,7 @@ static void serve(const caller_t *caller, uint64_t number)
 bool oriel_inbox_forget(const oriel_peer_t *origin)
 {
     /* Its channel may lie in the stack, and link to others. */
-    for (int round = 0; doorbell != NULL && round < 2; round++) {
+    if (doorbell != NULL) {
         adopt_channels();
     }
     for (size_t i = 0; unanswered == 0 && i < caller_count; i++) {

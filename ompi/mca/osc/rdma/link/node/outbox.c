@@ -18,16 +18,27 @@ enum {
 static oriel_outbox_t *all_outboxes;
 static oriel_outbox_t *active_outboxes; /* has all with a batch, and perhaps others */
 
-static void announce(oriel_channel_t *channel, const oriel_peer_t *self, const oriel_peer_t *target)
+static void announce(oriel_outbox_t *outbox, const oriel_peer_t *self)
 {
-    _Atomic uint64_t *doorbell = oriel_peer_doorbell(target);
-    uint64_t call =
+    oriel_channel_t *channel = outbox->channel;
+    _Atomic uint64_t *doorbell = oriel_peer_doorbell(outbox->peer);
+    outbox->call =
         oriel_call_make(oriel_peer_card(self)->pid, oriel_segment_ref(channel, sizeof *channel));
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
     do {
         channel->announced_before = top;
-    } while (!atomic_compare_exchange_weak_explicit(doorbell, &top, call, memory_order_release,
-                                                    memory_order_relaxed));
+    } while (!atomic_compare_exchange_weak_explicit(doorbell, &top, outbox->call,
+                                                    memory_order_release, memory_order_relaxed));
+}
+
+static ORIEL_NOINLINE void call_again(const oriel_outbox_t *outbox)
+{
+    _Atomic uint64_t *doorbell = oriel_peer_doorbell(outbox->peer);
+    uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
+    if (top == 0) {
+        atomic_compare_exchange_strong_explicit(doorbell, &top, outbox->call | ORIEL_CALL_ALONE,
+                                                memory_order_release, memory_order_relaxed);
+    }
 }
 
 oriel_outbox_t *oriel_outbox_find(const oriel_node_target_t *node)
@@ -56,7 +67,7 @@ oriel_outbox_t *oriel_outbox_find(const oriel_node_target_t *node)
                                .next = all_outboxes,
                                .has_cma = oriel_settings.cma && oriel_cma_reaches(peer)};
     all_outboxes = outbox;
-    announce(channel, node->super.window->self->peer, peer);
+    announce(outbox, node->super.window->self->peer);
     return outbox;
 }
 
@@ -252,6 +263,10 @@ int oriel_outbox_poll(void)
             outbox->is_active = false;
             *link = outbox->next_active;
         } else {
+            if (ORIEL_UNLIKELY(
+                    !atomic_load_explicit(&outbox->channel->is_adopted, memory_order_relaxed))) {
+                call_again(outbox);
+            }
             link = &outbox->next_active;
         }
     }

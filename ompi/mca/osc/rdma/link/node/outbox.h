@@ -20,6 +20,7 @@ typedef struct oriel_outbox {
     bool has_cma;
     bool is_active;
     oriel_peer_t *peer;
+    uint64_t call; /* that announces the channel */
     struct oriel_outbox *next, *next_active;
 } oriel_outbox_t;
 
