@@ -11,6 +11,7 @@
 // run: ranks=2 routes=ucp
 // run: ranks=4 routes=ucp,ucp-pml-ucx full
 // run: ranks=2 routes=ucp mca=btl_ucp_max_keys=1
+// run: ranks=2 routes=ofi-message full
 #include "support/errors.h"
 
 #include <sys/mman.h>

@@ -9,6 +9,7 @@
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=3 routes=ucp full
+// run: ranks=2 routes=ofi-message full
 #include "support/trial.h"
 
 enum { BYTES = 2 << 20, SHAPES = 18, RANDOM_TRIALS = 120 };

@@ -11,6 +11,7 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=3 routes=ucp-pml-ucx
 // run: ranks=3 routes=ucp full
+// run: ranks=2 routes=ofi-message
 #include "support/window.h"
 
 enum { BYTES = 1000 };

@@ -11,6 +11,7 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=2 routes=ucp
 // run: ranks=4 routes=ucp,ucp-pml-ucx full
+// run: ranks=2 routes=ofi-message full
 #include "support/trial.h"
 
 enum { BYTES = 3 << 20, REQUESTS = 600 };

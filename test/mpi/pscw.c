@@ -13,6 +13,7 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=2 routes=ucp
 // run: ranks=4 routes=ucp,ucp-pml-ucx full
+// run: ranks=2 routes=ofi-message full
 #include "support/window.h"
 
 enum { ROUNDS = 60 };

@@ -10,6 +10,7 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=2 routes=ucp full
 // run: ranks=3 routes=ucp,ucp-pml-ucx mca=btl_ucp_max_keys=2 full
+// run: ranks=2 routes=ofi-message full
 #include "support/threads.h"
 #include "support/window.h"
 

@@ -33,6 +33,11 @@ TIGHT = {
 }
 MIXED = Route({"btl": "self,vader,tcp,strict"}, across_hosts=True, share_pids=True)
 OFI = {"btl": "self,vader,tcp,ofi", "opal_common_ofi_provider_include": "sockets"}
+SOCKETS = {"FI_SOCKETS_PE_WAITTIME": "0"}
+# Mode 2 lets btl/ofi send as well, and it then carries the PML's messages too.
+OFI_MESSAGES = OFI | {"btl": "self,ofi", "btl_ofi_mode": "2", "osc_rdma_link": "message"}
+# A large message then stays in its sender's memory for long.
+SMALL_BUFFERS = {"btl_tcp_sndbuf": "16384", "btl_tcp_rcvbuf": "16384"}
 UCP = {"btl": "self,vader,tcp,ucp", "pml": "ob1"}
 
 ROUTES = {
@@ -43,12 +48,14 @@ ROUTES = {
     "hosts": Route(TCP, across_hosts=True),
     "hosts-ucx": Route(TCP | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
     "hosts-links": Route(TCP | {"btl_tcp_links": "3"}, across_hosts=True),
+    "hosts-small-buffers": Route(TCP | SMALL_BUFFERS, across_hosts=True),
     "strict": Route(STRICT),
     "strict-tight": Route(STRICT | TIGHT),
     "strict-mixed": MIXED,
     # For tests that keep the nic link from some rank: the shim then expects messages.
     "strict-fallback": MIXED,
-    "ofi": Route(OFI, across_hosts=True, environment={"FI_SOCKETS_PE_WAITTIME": "0"}),
+    "ofi": Route(OFI, across_hosts=True, environment=SOCKETS),
+    "ofi-message": Route(OFI_MESSAGES, environment=SOCKETS),
     "ucp": Route(UCP, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
     "ucp-pml-ucx": Route(UCP | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
 }

@@ -17,9 +17,11 @@ enum route route(void)
         {"mailbox", ROUTE_MAILBOX},
         {"nocma", ROUTE_NOCMA},
         {"message", ROUTE_MESSAGE},
+        {"ofi-message", ROUTE_MESSAGE},
         {"hosts", ROUTE_HOSTS},
         {"hosts-ucx", ROUTE_HOSTS},
         {"hosts-links", ROUTE_HOSTS},
+        {"hosts-small-buffers", ROUTE_HOSTS},
         {"strict", ROUTE_STRICT},
         {"strict-tight", ROUTE_STRICT},
         {"strict-mixed", ROUTE_STRICT_MIXED},
@@ -51,6 +53,12 @@ bool route_is_nic(void)
            || route() == ROUTE_UCP;
 }
 
+bool route_is_mixed(void)
+{
+    const char *name = getenv("ORIEL_TEST_ROUTE");
+    return route_may_fall_back || (name && strcmp(name, "strict-fallback") == 0);
+}
+
 static int counters_on_route(void)
 {
     if (!route_is_nic()) {
@@ -62,14 +70,16 @@ static int counters_on_route(void)
 void counters_open(void)
 {
     static const char *const names[COUNTERS] = {
-        "osc_rdma_mailbox_batches",  "osc_rdma_claim_backs",
-        "osc_rdma_messages_sent",    "osc_rdma_datatypes_sent",
-        "osc_rdma_nic_operations",   "osc_rdma_bounced_bytes",
-        "osc_rdma_gpu_copies",       "osc_rdma_gpu_mappings",
-        "osc_rdma_gpu_staged_bytes", "rcache_oriel_hits",
-        "rcache_oriel_misses",       "btl_strict_operations",
-        "btl_strict_atomics",        "btl_strict_bytes_read",
-        "btl_strict_registrations",  "btl_strict_registrations_live",
+        "osc_rdma_mailbox_batches",    "osc_rdma_claim_backs",
+        "osc_rdma_messages_sent",      "osc_rdma_datatypes_sent",
+        "osc_rdma_nic_operations",     "osc_rdma_bounced_bytes",
+        "osc_rdma_gpu_copies",         "osc_rdma_gpu_mappings",
+        "osc_rdma_gpu_staged_bytes",   "osc_rdma_direct_operations",
+        "osc_rdma_mailbox_operations", "osc_rdma_message_operations",
+        "osc_rdma_rdma_operations",    "rcache_oriel_hits",
+        "rcache_oriel_misses",         "btl_strict_operations",
+        "btl_strict_atomics",          "btl_strict_bytes_read",
+        "btl_strict_registrations",    "btl_strict_registrations_live",
     };
     /* Open MPI 4.1 applies this thread level to the whole library, so keep the present one. */
     int level;

@@ -35,6 +35,10 @@ enum counter {
     GPU_COPIES,
     GPU_MAPPINGS,
     GPU_STAGED_BYTES,
+    DIRECT_OPERATIONS,
+    MAILBOX_OPERATIONS,
+    MESSAGE_OPERATIONS,
+    RDMA_OPERATIONS,
     /* Only where route_is_nic(). */
     RCACHE_HITS,
     RCACHE_MISSES,
@@ -55,6 +59,8 @@ bool route_is_nic(void);
 
 /* Set by a test whose faults may leave some of its windows to messages. */
 extern bool route_may_fall_back;
+/* Whether that is set, or the route has both RDMA and messages by design. */
+bool route_is_mixed(void);
 
 /* The shim opens and closes them, when the route is known. They count from the opening. */
 void counters_open(void);
