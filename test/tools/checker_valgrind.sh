@@ -14,7 +14,7 @@ succeeds "${run[@]}" -n 1 "${valgrind[@]}" --show-error-list=yes "$checked" \
 output_has "served by Oriel"
 output_has "0 bytes after a block of size 24 alloc'd"
 output_has "0 bytes inside a block of size 24 free'd"
-[[ $(grep -A 2 ' 3 errors in context' <<<"$output" | grep -c ' at .*: make_mistake') == 2 ]] ||
+[[ $(grep -A 3 ' 3 errors in context' <<<"$output" | grep -c ' at .*: make_mistake') == 2 ]] ||
     fail "expected three errors of each kind in:" "$output"
 
 # Open MPI and the loader have reports of their own.
