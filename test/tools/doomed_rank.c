@@ -2,12 +2,15 @@
  *
  *   doomed_rank lock    while it holds a lock that rank 1 wants
  *   doomed_rank table   halfway through an update of the table that rank 1 reads
+ *   doomed_rank apart   as for lock, with a network namespace each, so that sockets have names
  */
 #include <mpi.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/time.h>
 #include <time.h>
 #include <unistd.h>
@@ -75,6 +78,10 @@ int main(int argc, char **argv)
     MPI_Win shared, win;
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (argc == 2 && strcmp(argv[1], "apart") == 0
+        && (unshare(CLONE_NEWNET) != 0 || prctl(PR_SET_DUMPABLE, 0) != 0)) {
+        return MPI_Abort(MPI_COMM_WORLD, 2);
+    }
     MPI_Win_allocate_shared(bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &steps_of_survivor, &shared);
     MPI_Win_shared_query(shared, 0, &bytes, &unit, &steps_of_survivor);
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
@@ -90,7 +97,7 @@ int main(int argc, char **argv)
     MPI_Win_get_info(win, &info);
     MPI_Info_get_valuelen(info, "oriel_version", &length, &is_oriel);
     if (is_oriel && argc == 2 && rank == 0) {
-        be_doomed(win, memory, strcmp(argv[1], "lock") == 0);
+        be_doomed(win, memory, strcmp(argv[1], "table") != 0);
     } else if (is_oriel && argc == 2) {
         survive(win, base);
     }

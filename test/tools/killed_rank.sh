@@ -19,7 +19,8 @@ killed() {
     output_has 'signal 9'
     ! pgrep --list-full --runstates R,S,D doomed_rank || fail 'a rank is still there'
     # The host's own BTL may leave its files.
-    succeeds find /dev/shm "$scratch" -type f ! -name 'vader_segment.*' ! -name 'sm_segment.*'
+    succeeds find /dev/shm "$scratch" \( -type f -o -name 'oriel.*' -type s \) \
+        ! -name 'vader_segment.*' ! -name 'sm_segment.*'
     output_is ''
     succeeds tail -n +2 /proc/sysvipc/shm
     output_is ''
@@ -27,4 +28,5 @@ killed() {
 
 killed lock
 killed table
+killed apart
 killed lock --mca osc_rdma_link message

@@ -3,6 +3,7 @@
 #include "test/unit/support/unit.h"
 
 #include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/segment_owner.h"
 #include "opal/mca/common/oriel/system_limits.h"
 
 #include <errno.h>
@@ -140,7 +141,7 @@ static void huge_blocks_need_few_segments(void)
         CHECK(oriel_segment_ref(block + size - 1, 1) == oriel_segment_ref(block, size) + size - 1);
         release(block);
     }
-    CHECK(segment_count() <= 12);
+    CHECK(segment_count() <= 4);
     CHECK(oriel_heap_alloc(&oriel_pool, oriel_memory_limit() + 1, 0) == NULL && errno == ENOMEM);
 }
 
@@ -203,16 +204,69 @@ static void pool_leaves_descriptors_free(void)
     CHECK(oriel_heap_alloc(&oriel_control_arena, 8, 0) != NULL);
 }
 
-static void tight_address_space_is_enough(void)
+static size_t address_space(void)
 {
-    allocate(8);
     size_t pages;
     FILE *sizes = fopen("/proc/self/statm", "r");
     CHECK(sizes != NULL && fscanf(sizes, "%zu", &pages) == 1);
     fclose(sizes);
-    set_limit(RLIMIT_AS, pages * oriel_page_size() + 400 * MIB);
+    return pages * oriel_page_size();
+}
+
+static void tight_address_space_is_enough(void)
+{
+    allocate(8);
+    set_limit(RLIMIT_AS, address_space() + 400 * MIB);
     allocate(300 * MIB)[300 * MIB - 1] = 1;
     CHECK(oriel_heap_alloc(&oriel_pool, 300 * MIB, 0) == NULL && errno == ENOMEM);
+}
+
+static size_t mapped_bytes(void)
+{
+    size_t bytes = 0;
+    for (uint32_t segment = 1; segment < ORIEL_SEGMENTS_MAX; segment++) {
+        bytes += oriel_segment_header(segment) != NULL ? oriel_segment_header(segment)->length : 0;
+    }
+    return bytes;
+}
+
+static void blocks_take_their_own_size_and_give_it_back(void)
+{
+    enum { TOTAL = 1100 };
+    static char *blocks[TOTAL];
+    set_limit(RLIMIT_NOFILE, 1024);
+    set_limit(RLIMIT_AS, address_space() + 2 * GIB);
+    const size_t sizes[] = {TOTAL, 100, 10, 1};
+    for (size_t i = 0; i < sizeof sizes / sizeof *sizes; i++) {
+        size_t count = TOTAL / sizes[i];
+        for (size_t block = 0; block < count; block++) {
+            blocks[block] = allocate(sizes[i] * MIB);
+        }
+        CHECK(mapped_bytes() <= (TOTAL + (sizes[i] > 1 ? 5 : TOTAL / 8 + 5)) * MIB);
+        for (size_t block = 0; block < count; block++) {
+            release(blocks[block * 7 % count]);
+        }
+        CHECK(mapped_bytes() <= 5 * MIB);
+    }
+}
+
+static void many_large_blocks_share_segments(void)
+{
+    set_limit(RLIMIT_NOFILE, 128);
+    for (int i = 0; i < 200; i++) {
+        allocate(ORIEL_LARGE_BLOCK);
+    }
+}
+
+static void held_segments_stay(void)
+{
+    char *block = allocate(200 * MIB);
+    uint32_t segment = oriel_ref_segment(oriel_segment_ref(block, 1));
+    CHECK(oriel_segment_hold(segment));
+    release(block);
+    CHECK(block[0] == 0 && oriel_segment_ref(block, 1) != 0);
+    oriel_segment_drop(segment);
+    CHECK(mapped_bytes() == 0 && oriel_segment_ref(block, 1) == 0 && !oriel_segment_hold(segment));
 }
 
 static void closed_streams_are_not_reused(void)
@@ -226,13 +280,23 @@ static void closed_streams_are_not_reused(void)
 int main(void)
 {
     void (*cases[])(void) = {
-        freed_memory_is_reused,        neighbours_coalesce,
-        realloc_stays_in_place,        any_alignment_is_met,
-        memory_returns_to_the_system,  small_blocks_are_dense_and_return,
-        huge_blocks_need_few_segments, bad_frees_are_ignored,
-        child_leaves_the_pool_alone,   file_size_limit_raises_no_signal,
-        pool_leaves_descriptors_free,  tight_address_space_is_enough,
-        closed_streams_are_not_reused, repeated_blocks_stay_within_the_retention,
+        freed_memory_is_reused,
+        neighbours_coalesce,
+        realloc_stays_in_place,
+        any_alignment_is_met,
+        memory_returns_to_the_system,
+        small_blocks_are_dense_and_return,
+        huge_blocks_need_few_segments,
+        bad_frees_are_ignored,
+        child_leaves_the_pool_alone,
+        file_size_limit_raises_no_signal,
+        pool_leaves_descriptors_free,
+        tight_address_space_is_enough,
+        closed_streams_are_not_reused,
+        repeated_blocks_stay_within_the_retention,
+        held_segments_stay,
+        many_large_blocks_share_segments,
+        blocks_take_their_own_size_and_give_it_back,
     };
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         finish_child(start_child(cases[i]));

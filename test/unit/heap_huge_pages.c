@@ -34,7 +34,7 @@ int memfd_create(const char *name, unsigned flags)
 
 static size_t length_of_segment_with(const void *block)
 {
-    return oriel_segment_root()->entries[oriel_ref_segment(oriel_segment_ref(block, 1))].length;
+    return oriel_segment_header(oriel_ref_segment(oriel_segment_ref(block, 1)))->length;
 }
 
 int main(void)
@@ -51,13 +51,13 @@ int main(void)
     CHECK(small != NULL && large != NULL && huge_files_made == 2);
     CHECK(length_of_segment_with(small) == 4 * MIB && length_of_segment_with(large) == 20 * MIB);
 
-    /* They get no holes. */
+    /* They get no holes, and go back to the system only with their segment. */
     memset(large, 1, 19 * MIB);
     oriel_heap_clear(heap, large, 19 * MIB);
     CHECK(resident_segment_bytes() >= 19 * MIB && large[9 * MIB] == 0);
     oriel_heap_free(heap, large);
     size_t resident = resident_segment_bytes();
-    CHECK(resident >= 19 * MIB && oriel_heap_alloc(heap, 19 * MIB, 0) == large);
+    CHECK(resident < MIB);
 
     /* When they run out, ordinary pages follow, and those go back to the system. */
     char *ordinary = oriel_heap_alloc(heap, 8 * MIB, 0);

@@ -100,6 +100,6 @@ int main(void)
     oriel_heap_set_retention(&oriel_pool, 0);
     oriel_heap_set_retention(&oriel_control_arena, 0);
     CHECK(resident_segment_bytes() < 5 * MIB);
-    CHECK(segment_count() < 16);
+    CHECK(segment_count() < 40);
     return 0;
 }

@@ -1,23 +1,44 @@
-/* Mapping a child's segments, and refusing cards and refs that lead anywhere else. */
+/* Mapping a child's segments, through /proc and through its socket; unmapping those that it
+ * removes; and refusing cards and refs that lead anywhere else. */
 #include "test/unit/support/unit.h"
 
 #include "opal/mca/common/oriel/heap.h"
 #include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/segment_socket.h"
 #include "opal/mca/common/oriel/system_limits.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { STARTING, FIRST_SEGMENT_MADE, FIRST_SEGMENT_SEEN, ALL_MADE, DONE };
-enum { LATER_SEGMENTS = ORIEL_MAPPING_GROUP + 8, GREETING = 41, ANSWER = 42, RING = 7 };
+enum {
+    STARTING,
+    PARENT_READY,
+    FIRST_SEGMENT_MADE,
+    FIRST_SEGMENT_SEEN,
+    ALL_MADE,
+    ALL_SEEN,
+    REPLACED,
+    DONE
+};
+enum {
+    LATER_SEGMENTS = ORIEL_MAPPING_GROUP + 8,
+    GREETING = 41,
+    ANSWER = 42,
+    RING = 7,
+    REPLACEMENT = 99
+};
 
 static struct {
     atomic_int stage;
     oriel_card_t card;
+    oriel_card_t parent_card;
+    bool by_socket;
+    uint32_t number;
     int pipe_fd;
     uint64_t word_address, cookie_address;
     oriel_ref_t word, later[LATER_SEGMENTS], wrong_cookie, wrong_version, wrong_length;
@@ -47,6 +68,14 @@ static void be_the_owner(void)
     shared->pipe_fd = ends[0];
     uint64_t *word = oriel_heap_alloc(&oriel_pool, sizeof *word, 0);
     CHECK(word != NULL && oriel_segment_card(&shared->card) == 0);
+    if (shared->by_socket) {
+        shared->card.proc_view = 0;
+        CHECK(oriel_socket_listen(&shared->card) == 0);
+    }
+    await(PARENT_READY);
+    oriel_peer_t *parent;
+    CHECK(oriel_peer_open(&shared->parent_card, &parent) == 0);
+    shared->number = parent->own_number;
     *word = GREETING;
     shared->word = oriel_segment_ref(word, sizeof *word);
     shared->word_address = (uintptr_t) word;
@@ -66,6 +95,12 @@ static void be_the_owner(void)
     shared->wrong_length = add_segment(0, &header);
     header->length *= 2;
     shared->stage = ALL_MADE;
+
+    await(ALL_SEEN);
+    oriel_segment_drop(oriel_ref_segment(shared->later[0]));
+    oriel_segment_drop(oriel_ref_segment(shared->later[1]));
+    CHECK(add_segment(REPLACEMENT, &header) == shared->later[0]);
+    shared->stage = REPLACED;
     await(DONE);
 }
 
@@ -78,12 +113,17 @@ static int lowest_free_descriptor(void)
 
 static void wrong_cards_are_refused(void)
 {
-    oriel_card_t card = shared->card;
+    oriel_card_t wrong_cookie = shared->card, pipe = shared->card, closed = shared->card;
     oriel_peer_t *peer;
-    CHECK(oriel_peer_open(&(oriel_card_t){card.pid, card.fd, card.cookie + 1}, &peer) == ESRCH);
-    CHECK(oriel_peer_open(&(oriel_card_t){card.pid, shared->pipe_fd, card.cookie}, &peer) == ESRCH);
-    CHECK(oriel_peer_open(&(oriel_card_t){card.pid, 999, card.cookie}, &peer) == ENOENT);
-    CHECK(oriel_peer_with_pid(card.pid) == NULL);
+    wrong_cookie.cookie++;
+    pipe.fd = shared->pipe_fd;
+    closed.fd = 999;
+    CHECK(oriel_peer_open(&wrong_cookie, &peer) == ESRCH);
+    if (shared->card.proc_view != 0) {
+        CHECK(oriel_peer_open(&pipe, &peer) == ESRCH);
+        CHECK(oriel_peer_open(&closed, &peer) == ENOENT);
+    }
+    CHECK(oriel_peer_with_number(0) == NULL && oriel_peer_with_number(UINT32_MAX) == NULL);
 
     /* A process of another namespace can have this one's pid and descriptor. */
     oriel_card_t twin = *oriel_peer_card(own_peer());
@@ -96,7 +136,7 @@ static oriel_peer_t *open_and_answer(void)
     oriel_peer_t *peer, *again;
     CHECK(oriel_peer_open(&shared->card, &peer) == 0);
     CHECK(oriel_peer_open(&shared->card, &again) == 0 && again == peer);
-    CHECK(oriel_peer_with_pid(shared->card.pid) == peer);
+    CHECK(oriel_peer_with_number(shared->number) == peer);
     CHECK(oriel_peer_card(peer)->cookie == shared->card.cookie);
     CHECK(oriel_peer_cookie_address(peer) == shared->cookie_address);
 
@@ -156,11 +196,26 @@ static void own_segments_are_found(void)
     CHECK(fcntl(fd, F_GETFD) == FD_CLOEXEC && ftruncate(fd, 0) != 0);
 }
 
-int main(void)
+static void removals_are_followed(oriel_peer_t *peer)
 {
-    shared = shared_with_children(sizeof *shared);
+    uint32_t reused = oriel_ref_segment(shared->later[0]);
+    char *removed = oriel_peer_mapping(peer, reused + 1)->start;
+    oriel_usage_t usage = 0;
+    CHECK(oriel_peer_use(peer, reused, &usage)->start[oriel_page_size()] == 1);
+    shared->stage = ALL_SEEN;
+    await(REPLACED);
+    CHECK(msync(removed, 1, MS_ASYNC) == 0);
+    oriel_peers_poll(own_peer());
+    CHECK(msync(removed, 1, MS_ASYNC) != 0 && oriel_peer_use(peer, reused + 1, &usage) == NULL);
+    CHECK(oriel_peer_use(peer, reused, &usage)->start[oriel_page_size()] == REPLACEMENT);
+}
+
+static void be_the_peer(void)
+{
     pid_t owner = start_child(be_the_owner);
     own_segments_are_found();
+    shared->parent_card = *oriel_peer_card(own_peer());
+    shared->stage = PARENT_READY;
     int free_descriptor = lowest_free_descriptor();
 
     await(FIRST_SEGMENT_MADE);
@@ -179,8 +234,21 @@ int main(void)
     CHECK(oriel_peer_at(peer, shared->wrong_length, 1) == NULL);
     CHECK(lowest_free_descriptor() == free_descriptor);
 
+    removals_are_followed(peer);
+
+    CHECK(!oriel_peer_has_gone(peer));
     shared->stage = DONE;
     finish_child(owner);
-    read_later_segments(peer); /* mappings outlive their owner */
+    CHECK(oriel_peer_has_gone(peer));
+    CHECK(*(char *) oriel_peer_at(peer, shared->later[2], 1) == 3); /* it outlives its owner */
+}
+
+int main(void)
+{
+    for (int by_socket = 0; by_socket < 2; by_socket++) {
+        shared = shared_with_children(sizeof *shared);
+        shared->by_socket = by_socket;
+        finish_child(start_child(be_the_peer));
+    }
     return 0;
 }

@@ -50,8 +50,8 @@ static void pool_is_registered_by_the_chunk(void)
     for (size_t total = 0; total < 12 * MIB; total += KIB) {
         use(oriel_heap_alloc(&oriel_pool, KIB, 0), KIB);
     }
-    /* Two segments, each with a clipped chunk at either end. */
-    CHECK(device.pins <= 12 * MIB / CHUNK + 2 && device.pinned.bytes == 12 * MIB);
+    /* Three segments, each with a clipped chunk at either end. */
+    CHECK(device.pins <= 12 * MIB / CHUNK + 3 && device.pinned.bytes == 12 * MIB);
 }
 
 static void refused_chunk_yields_pages(void)

@@ -63,15 +63,21 @@ oriel_peer_t *own_peer(void)
 uint32_t segment_count(void)
 {
     own_peer();
-    return oriel_segment_root()->count;
+    uint32_t count = 0;
+    for (uint32_t segment = 0; segment < ORIEL_SEGMENTS_MAX; segment++) {
+        count += oriel_segment_root()->entries[segment].cookie != 0;
+    }
+    return count;
 }
 
 size_t resident_segment_bytes(void)
 {
     size_t bytes = 0;
-    for (uint32_t segment = 0; segment < segment_count(); segment++) {
-        struct stat status;
-        CHECK(fstat(oriel_segment_root()->entries[segment].fd, &status) == 0);
+    segment_count(); /* makes the root's list resident before it is counted */
+    for (uint32_t segment = 0; segment < ORIEL_SEGMENTS_MAX; segment++) {
+        const oriel_segment_entry_t *entry = &oriel_segment_root()->entries[segment];
+        struct stat status = {0};
+        CHECK(entry->cookie == 0 || fstat(entry->fd, &status) == 0);
         bytes += (size_t) status.st_blocks * 512;
     }
     return bytes;

@@ -31,8 +31,8 @@ extern const bool *oriel_heap_uses_threads;
 void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
 
 /** Back the heap's future segments with huge pages of this size, a power of two, whenever the
- * system has enough; else with ordinary ones, as for 0. Huge pages are kept until the process
- * exits. */
+ * system has enough; else with ordinary ones, as for 0. Huge pages go back only with their
+ * segment. */
 void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size);
 
 /** Bytes are those of the blocks handed out, which are rounded up to a size class or to pages. */

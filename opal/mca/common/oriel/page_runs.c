@@ -8,7 +8,7 @@
 #define LARGEST_REQUEST ((size_t) 1 << (ORIEL_REF_OFFSET_BITS - 2))
 
 enum {
-    SEGMENT_DOUBLINGS = 8, /* up to 1 GiB */
+    SLACK_DIVISOR = 8, /* address space may exceed what is needed by an eighth */
     RUNS_TRIED_PER_BIN = 8,
 };
 
@@ -16,6 +16,8 @@ enum {
  * large run touches little of the map, and no entry outlives its run. */
 struct oriel_page_map {
     oriel_segment_t segment;
+    size_t in_use; /* bytes */
+    bool is_apart; /* made for one large block */
     oriel_run_t *runs[];
 };
 
@@ -128,7 +130,8 @@ static oriel_run_t *split(const oriel_runs_t *runs, oriel_run_t *run, size_t siz
     return rest;
 }
 
-static void make_free(oriel_runs_t *runs, oriel_run_t *run, oriel_run_state_t state)
+/* Returns the run that it has become a part of. */
+static oriel_run_t *make_free(oriel_runs_t *runs, oriel_run_t *run, oriel_run_state_t state)
 {
     run->state = state;
     oriel_run_t *after = run_after(runs, run);
@@ -143,13 +146,48 @@ static void make_free(oriel_runs_t *runs, oriel_run_t *run, oriel_run_state_t st
         run = before;
     }
     put_in_bin(runs, run);
+    return run;
+}
+
+/* A lone small segment stays, or a loop round one block might make a segment each time. */
+static bool is_removable(const oriel_runs_t *runs, const oriel_page_map_t *map)
+{
+    return runs->kind != ORIEL_SEGMENT_CONTROL
+           && (runs->common_size > map->segment.size || map->segment.size > FIRST_SEGMENT_SIZE);
+}
+
+/* `run` is free and covers it. */
+static void remove_segment(oriel_runs_t *runs, oriel_run_t *run)
+{
+    oriel_page_map_t *map = run->map;
+    take_from_bin(runs, run);
+    runs->maps[map->segment.number] = NULL;
+    runs->common_size -= map->is_apart ? 0 : map->segment.size;
+    oriel_segment_drop(map->segment.number);
+    free(map);
+    free(run);
 }
 
 static void discard(oriel_runs_t *runs, oriel_run_t *run)
 {
     oriel_segment_discard(run->start, run->size);
     runs->given_back += run->size;
-    make_free(runs, run, ORIEL_RUN_DISCARDED);
+    run = make_free(runs, run, ORIEL_RUN_DISCARDED);
+    if (run->size == run->map->segment.size && is_removable(runs, run->map)) {
+        remove_segment(runs, run);
+    }
+}
+
+/* Remove a segment of which nothing is in use. */
+static void discard_segment(oriel_runs_t *runs, oriel_page_map_t *map)
+{
+    oriel_run_t *run = map->runs[0];
+    take_from_bin(runs, run);
+    for (oriel_run_t *after; (after = run_after(runs, run)) != NULL;) {
+        take_from_bin(runs, after);
+        absorb(runs, run, after);
+    }
+    discard(runs, run);
 }
 
 /* A quarter of the retention at first, and more for a program that comes back for what it freed. */
@@ -180,16 +218,17 @@ static size_t padding(const oriel_run_t *run, size_t alignment)
     return -(uintptr_t) run->start & (alignment - 1);
 }
 
-/* A bin's runs differ in size, so only those of the first few bins can be too small. */
+/* A run in a segment of at most `largest` bytes. A bin's runs differ in size, so only those of the
+ * first few bins can be too small. */
 static oriel_run_t *find_in_bins(const oriel_runs_t *runs, const oriel_run_bins_t *bins,
-                                 size_t size, size_t alignment)
+                                 size_t size, size_t alignment, size_t largest)
 {
     for (unsigned bin = next_occupied(bins, bin_of(runs, size)); bin < ORIEL_RUN_BINS;
          bin = next_occupied(bins, bin + 1)) {
         oriel_list_item_t *item = bins->lists[bin].first;
         for (int tried = 0; item != NULL && tried < RUNS_TRIED_PER_BIN; tried++) {
             oriel_run_t *run = ORIEL_LIST_OWNER(item, oriel_run_t, in_bin);
-            if (run->size >= padding(run, alignment) + size) {
+            if (run->size >= padding(run, alignment) + size && run->map->segment.size <= largest) {
                 return run;
             }
             item = item->next;
@@ -226,24 +265,15 @@ static oriel_run_t *carve(oriel_runs_t *runs, oriel_run_t *run, size_t offset, s
         note_fresh_pages(runs, size);
     }
     run->state = ORIEL_RUN_IN_USE;
+    run->map->in_use += size;
     return run;
 }
 
+/* For blocks that share segments: in proportion to those there are, so that few are needed. */
 static size_t usual_segment_size(const oriel_runs_t *runs)
 {
-    size_t doublings =
-        runs->segment_count < SEGMENT_DOUBLINGS ? runs->segment_count : SEGMENT_DOUBLINGS;
-    return FIRST_SEGMENT_SIZE << doublings;
-}
-
-/* A power of two, so that ever larger blocks, each freed in turn, need few segments. */
-static size_t next_segment_size(const oriel_runs_t *runs, size_t needed)
-{
-    size_t size = usual_segment_size(runs);
-    while (size < needed) {
-        size *= 2;
-    }
-    return size;
+    size_t size = runs->common_size / (oriel_segments_are_scarce() ? 2 : SLACK_DIVISOR);
+    return size > FIRST_SEGMENT_SIZE ? round_up(size, FIRST_SEGMENT_SIZE) : FIRST_SEGMENT_SIZE;
 }
 
 static oriel_page_map_t *new_map(const oriel_runs_t *runs, size_t size)
@@ -251,10 +281,9 @@ static oriel_page_map_t *new_map(const oriel_runs_t *runs, size_t size)
     return calloc(1, sizeof(oriel_page_map_t) + (size >> runs->page_bits) * sizeof(oriel_run_t *));
 }
 
-/* The map comes first, because a segment cannot be undone. */
-static oriel_page_map_t *new_ordinary_segment(const oriel_runs_t *runs, size_t needed)
+static oriel_page_map_t *new_ordinary_segment(const oriel_runs_t *runs, size_t needed,
+                                              size_t wanted)
 {
-    size_t wanted = next_segment_size(runs, needed);
     oriel_page_map_t *map = new_map(runs, wanted);
     if (map == NULL) {
         wanted = needed;
@@ -279,34 +308,36 @@ static oriel_page_map_t *new_huge_segment(const oriel_runs_t *runs, size_t lengt
     return map;
 }
 
-/* Huge pages are scarce and all reserved at once, so their segments are not rounded up far. */
-static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed)
+static oriel_page_map_t *new_segment(const oriel_runs_t *runs, size_t needed, size_t wanted)
 {
     if (runs->huge_page_size == 0) {
-        return new_ordinary_segment(runs, needed);
+        return new_ordinary_segment(runs, needed, wanted);
     }
-    size_t least = needed + 2 * page_size(runs), usual = usual_segment_size(runs);
-    oriel_page_map_t *map = usual > least ? new_huge_segment(runs, usual) : NULL;
+    size_t least = needed + 2 * page_size(runs);
+    oriel_page_map_t *map = wanted > least ? new_huge_segment(runs, wanted) : NULL;
     if (map == NULL) {
         map = new_huge_segment(runs, least);
     }
-    if (map == NULL && (map = new_ordinary_segment(runs, needed)) != NULL) {
+    if (map == NULL && (map = new_ordinary_segment(runs, needed, wanted)) != NULL) {
         oriel_segment_advise_huge(&map->segment);
     }
     return map;
 }
 
 /* Returns the free run that covers a new segment, or NULL. */
-static oriel_run_t *grow(oriel_runs_t *runs, size_t needed)
+static oriel_run_t *grow(oriel_runs_t *runs, size_t needed, bool is_apart)
 {
+    size_t usual = is_apart ? 0 : usual_segment_size(runs);
+    size_t wanted = usual > needed ? usual : needed;
     oriel_run_t *run = malloc(sizeof *run);
-    oriel_page_map_t *map = run != NULL ? new_segment(runs, needed) : NULL;
+    oriel_page_map_t *map = run != NULL ? new_segment(runs, needed, wanted) : NULL;
     if (map == NULL) {
         free(run);
         return NULL;
     }
     runs->maps[map->segment.number] = map;
-    runs->segment_count++;
+    map->is_apart = is_apart;
+    runs->common_size += is_apart ? 0 : map->segment.size;
     *run = (oriel_run_t){.start = map->segment.contents,
                          .size = map->segment.size,
                          .state = ORIEL_RUN_DISCARDED,
@@ -316,20 +347,34 @@ static oriel_run_t *grow(oriel_runs_t *runs, size_t needed)
     return run;
 }
 
+static oriel_run_t *find_free(const oriel_runs_t *runs, size_t size, size_t alignment,
+                              size_t largest)
+{
+    oriel_run_t *run =
+        find_in_bins(runs, &runs->bins[ORIEL_RUN_RETAINED], size, alignment, largest);
+    return run != NULL
+               ? run
+               : find_in_bins(runs, &runs->bins[ORIEL_RUN_DISCARDED], size, alignment, largest);
+}
+
 static oriel_run_t *find_or_grow(oriel_runs_t *runs, size_t size, size_t alignment)
 {
-    const oriel_run_bins_t *discarded = &runs->bins[ORIEL_RUN_DISCARDED];
-    oriel_run_t *run = find_in_bins(runs, &runs->bins[ORIEL_RUN_RETAINED], size, alignment);
-    if (run == NULL) {
-        run = find_in_bins(runs, discarded, size, alignment);
-    }
+    size_t needed = size + alignment - page_size(runs);
+    /* Peers map whole segments, so a large block gets one of its own size. */
+    bool is_apart = size >= ORIEL_LARGE_BLOCK && runs->kind != ORIEL_SEGMENT_CONTROL
+                    && !oriel_segments_are_scarce();
+    size_t largest = needed + needed / SLACK_DIVISOR + runs->huge_page_size;
+    oriel_run_t *run = find_free(runs, size, alignment, is_apart ? largest : SIZE_MAX);
     if (run != NULL || size > oriel_memory_limit()) {
         return run;
     }
-    /* Retained runs may be all that separates discarded ones, and a segment is for ever. */
+    if (is_apart && (run = grow(runs, needed, true)) != NULL) {
+        return run;
+    }
+    /* Retained runs may be all that separates discarded ones. */
     retain_at_most(runs, 0);
-    run = find_in_bins(runs, discarded, size, alignment);
-    return run != NULL ? run : grow(runs, size + alignment - page_size(runs));
+    run = find_free(runs, size, alignment, SIZE_MAX);
+    return run != NULL ? run : grow(runs, needed, false);
 }
 
 oriel_run_t *oriel_runs_take(oriel_runs_t *runs, size_t size, size_t alignment)
@@ -343,7 +388,15 @@ oriel_run_t *oriel_runs_take(oriel_runs_t *runs, size_t size, size_t alignment)
     size = round_up(size, page_size(runs));
     alignment = alignment > page_size(runs) ? alignment : page_size(runs);
     oriel_run_t *run = find_or_grow(runs, size, alignment);
-    return run != NULL ? carve(runs, run, padding(run, alignment), size) : NULL;
+    if (run == NULL) {
+        return NULL;
+    }
+    oriel_page_map_t *map = run->map;
+    run = carve(runs, run, padding(run, alignment), size);
+    if (run == NULL && map->in_use == 0 && is_removable(runs, map)) {
+        discard_segment(runs, map);
+    }
+    return run;
 }
 
 void oriel_runs_release(oriel_runs_t *runs, oriel_run_t *run)
@@ -353,7 +406,13 @@ void oriel_runs_release(oriel_runs_t *runs, oriel_run_t *run)
         list_pages_as(runs, run, NULL);
         list_ends_as(runs, run, run);
     }
-    if (run->size >= worth_retaining(runs)) {
+    oriel_page_map_t *map = run->map;
+    map->in_use -= run->size;
+    if (map->in_use == 0 && is_removable(runs, map) && oriel_address_space_is_limited()) {
+        /* A few retained pages would keep all of it from the program's own allocations. */
+        make_free(runs, run, ORIEL_RUN_RETAINED);
+        discard_segment(runs, map);
+    } else if (run->size >= worth_retaining(runs)) {
         discard(runs, run);
     } else {
         make_free(runs, run, ORIEL_RUN_RETAINED);

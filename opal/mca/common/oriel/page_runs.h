@@ -2,8 +2,8 @@
  *
  * Every page belongs to one run. A free run is *retained*, and probably resident, or *discarded*;
  * free neighbours in the same state are always merged. Retained runs are reused first, and the
- * oldest are discarded when they exceed the budget. Every operation takes constant time, apart
- * from system calls. The caller serializes all calls.
+ * oldest are discarded when they exceed the budget. A segment that is all discarded is removed.
+ * Every operation takes constant time, apart from system calls. The caller serializes all calls.
  */
 #ifndef ORIEL_PAGE_RUNS_H
 #define ORIEL_PAGE_RUNS_H
@@ -38,9 +38,9 @@ typedef struct {
     size_t retention;
     size_t huge_page_size; /* to try for each new segment, or 0 */
     size_t retained;
-    size_t given_back; /* to the system, less `regretted` */
-    size_t regretted;  /* and then taken from it again */
-    size_t segment_count;
+    size_t given_back;  /* to the system, less `regretted` */
+    size_t regretted;   /* and then taken from it again */
+    size_t common_size; /* of the segments that were made for blocks to share */
     unsigned page_bits;
     oriel_list_t retained_by_age;               /* newest first */
     oriel_run_bins_t bins[ORIEL_RUN_IN_USE];    /* by state */

@@ -1,6 +1,7 @@
 #include "opal/mca/common/oriel/peer.h"
 #include "opal/mca/common/oriel/segment_file.h"
 #include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/segment_socket.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,16 +15,15 @@
 
 enum { BUCKETS = 256 };
 
-/* Peers by pid. Lists grow at the head, by a release store; readers acquire the head. */
+/* Peers by cookie. Lists grow at the head, by a release store; readers acquire the head. */
 static _Atomic(oriel_peer_t *) buckets[BUCKETS];
 
-/* Guards `openings` and every change to the buckets and the mappings. No lock is taken after it. */
+/* Guards every change to the buckets and the mappings. No lock is taken after it. */
 static pthread_mutex_t peers_lock = PTHREAD_MUTEX_INITIALIZER;
-static uint64_t openings;
 
-static _Atomic(oriel_peer_t *) *bucket_of(int32_t pid)
+static _Atomic(oriel_peer_t *) *bucket_of(uint64_t cookie)
 {
-    return &buckets[(uint32_t) pid % BUCKETS];
+    return &buckets[cookie / 2 % BUCKETS];
 }
 
 static oriel_root_t *root_of(const oriel_peer_t *peer)
@@ -38,7 +38,7 @@ static bool same_card(const oriel_card_t *a, const oriel_card_t *b)
 
 /* A pid from another namespace may name any process here, and merely opening one of its devices or
  * pipes can have effects. So look before opening. */
-static int open_segment(int32_t pid, int32_t owner_fd, int *fd)
+static int open_through_proc(int32_t pid, int32_t owner_fd, int *fd)
 {
     char path[64], target[64];
     snprintf(path, sizeof path, "/proc/%d/fd/%d", (int) pid, (int) owner_fd);
@@ -54,79 +54,97 @@ static int open_segment(int32_t pid, int32_t owner_fd, int *fd)
     return *fd < 0 ? errno : 0;
 }
 
-static int verify_segment(int fd, uint64_t cookie, uint64_t least_length, uint64_t *length)
+static int read_header(int fd, uint64_t cookie, oriel_segment_header_t *header)
 {
-    oriel_segment_header_t header;
-    ssize_t bytes = pread(fd, &header, sizeof header, 0);
+    ssize_t bytes = pread(fd, header, sizeof *header, 0);
     if (bytes < 0) {
         return EIO;
     }
-    if (bytes != (ssize_t) sizeof header || header.magic != ORIEL_SEGMENT_MAGIC
-        || header.cookie != cookie) {
+    if (bytes != (ssize_t) sizeof *header || header->magic != ORIEL_SEGMENT_MAGIC
+        || header->cookie != cookie) {
         return ESRCH;
     }
     /* A file that is shorter than its mapping, now or later, raises SIGBUS. */
     struct stat status;
-    if (header.layout_version != ORIEL_LAYOUT_VERSION || !oriel_file_keeps_its_length(fd)
-        || fstat(fd, &status) != 0 || (uint64_t) status.st_size != header.length
-        || header.length < least_length) {
+    if (header->layout_version != ORIEL_LAYOUT_VERSION || !oriel_file_keeps_its_length(fd)
+        || fstat(fd, &status) != 0 || (uint64_t) status.st_size != header->length) {
         return EPROTO;
     }
-    *length = header.length;
     return 0;
 }
 
-/* `entry->length` is the least that the segment may have. */
-static int map_segment(int32_t pid, const oriel_segment_entry_t *entry, oriel_mapping_t *mapping)
+static oriel_mapping_t mapping_at(void *start, const oriel_segment_header_t *header)
 {
-    int fd = -1;
-    int error = open_segment(pid, entry->fd, &fd);
+    return (oriel_mapping_t){start, header->owner_start, header->length, header->cookie,
+                             (oriel_segment_kind_t) header->kind};
+}
+
+static int map_file(int fd, uint64_t cookie, oriel_mapping_t *mapping)
+{
+    oriel_segment_header_t header;
+    int error = read_header(fd, cookie, &header);
     if (error != 0) {
         return error;
     }
-    uint64_t length;
-    error = verify_segment(fd, entry->cookie, entry->length, &length);
-    if (error == 0) {
-        void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-        if (start == MAP_FAILED) {
-            error = errno;
-        } else {
-            if (entry->kind != ORIEL_SEGMENT_WINDOW) {
-                madvise(start, length, MADV_DONTFORK);
-            }
-            /* A core dump would fill the owner's holes. */
-            madvise(start, length, MADV_DONTDUMP);
-            *mapping = (oriel_mapping_t){start, entry->owner_start, length};
-        }
+    void *start = mmap(NULL, header.length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (start == MAP_FAILED) {
+        return errno;
     }
-    close(fd);
-    return error;
+    if (header.kind != ORIEL_SEGMENT_WINDOW) {
+        madvise(start, header.length, MADV_DONTFORK);
+    }
+    /* A core dump would fill the owner's holes. */
+    madvise(start, header.length, MADV_DONTDUMP);
+    *mapping = mapping_at(start, &header);
+    return 0;
 }
 
-static oriel_mapping_t own_mapping(const oriel_segment_entry_t *entry)
-{
-    return (oriel_mapping_t){(char *) (uintptr_t) entry->owner_start, entry->owner_start,
-                             entry->length};
-}
-
-static int map_root(oriel_peer_t *peer)
+static int map_segment(const oriel_peer_t *peer, uint32_t segment, int32_t owner_fd,
+                       uint64_t cookie, oriel_mapping_t *mapping)
 {
     if (peer->is_self) {
-        peer->root = own_mapping(&oriel_segment_root()->entries[0]);
+        *mapping = mapping_at(oriel_segment_header(segment), oriel_segment_header(segment));
         return 0;
     }
-    oriel_segment_entry_t entry = {
-        .fd = peer->card.fd, .length = sizeof(oriel_root_t), .cookie = peer->card.cookie};
-    int error = map_segment(peer->card.pid, &entry, &peer->root);
+    int fd = -1;
+    int error = peer->by_socket ? oriel_socket_open_segment(&peer->card, cookie, &fd)
+                                : open_through_proc(peer->card.pid, owner_fd, &fd);
     if (error == 0) {
-        peer->root.owner_start = root_of(peer)->entries[0].owner_start;
+        error = map_file(fd, cookie, mapping);
+        close(fd);
     }
     return error;
 }
 
-static int find_or_add_peer(const oriel_card_t *card, bool is_self, oriel_peer_t **found)
+static int claim_number(oriel_peer_t *peer, uint64_t own_cookie)
 {
-    oriel_peer_t *first = atomic_load_explicit(bucket_of(card->pid), memory_order_relaxed);
+    for (peer->own_number = 0; peer->own_number < ORIEL_PEERS_MAX; peer->own_number++) {
+        uint64_t holder = 0;
+        if (atomic_compare_exchange_strong(&root_of(peer)->peers[peer->own_number], &holder,
+                                           own_cookie)) {
+            return 0;
+        }
+    }
+    return EUSERS;
+}
+
+static int map_root(oriel_peer_t *peer, uint64_t own_cookie)
+{
+    int error = map_segment(peer, 0, peer->card.fd, peer->card.cookie, &peer->root);
+    if (error != 0 || peer->is_self) {
+        return error;
+    }
+    error = peer->root.length < sizeof(oriel_root_t) ? EPROTO : claim_number(peer, own_cookie);
+    if (error != 0) {
+        munmap(peer->root.start, peer->root.length);
+    }
+    return error;
+}
+
+static int find_or_add_peer(const oriel_card_t *card, const oriel_card_t *own_card,
+                            oriel_peer_t **found)
+{
+    oriel_peer_t *first = atomic_load_explicit(bucket_of(card->cookie), memory_order_relaxed);
     for (oriel_peer_t *peer = first; peer != NULL; peer = peer->next_in_bucket) {
         if (same_card(&peer->card, card)) {
             *found = peer;
@@ -139,14 +157,15 @@ static int find_or_add_peer(const oriel_card_t *card, bool is_self, oriel_peer_t
         return ENOMEM;
     }
     peer->card = *card;
-    peer->is_self = is_self;
+    peer->is_self = same_card(card, own_card);
+    peer->by_socket = oriel_socket_is_needed(card, own_card);
     peer->next_in_bucket = first;
-    int error = map_root(peer);
+    int error = map_root(peer, own_card->cookie);
     if (error != 0) {
         free(peer);
         return error;
     }
-    atomic_store_explicit(bucket_of(card->pid), peer, memory_order_release);
+    atomic_store_explicit(bucket_of(card->cookie), peer, memory_order_release);
     *found = peer;
     return 0;
 }
@@ -168,12 +187,11 @@ static const oriel_mapping_t *find_or_add_mapping(oriel_peer_t *peer, uint32_t s
     if (atomic_load_explicit(&group->mapped, memory_order_relaxed) & bit) {
         return mapping;
     }
-    oriel_segment_entry_t entry = root_of(peer)->entries[segment];
+    const oriel_segment_entry_t *entry = &root_of(peer)->entries[segment];
+    uint64_t cookie = entry->cookie;
     if (segment == 0) {
         *mapping = peer->root;
-    } else if (peer->is_self) {
-        *mapping = own_mapping(&entry);
-    } else if (map_segment(peer->card.pid, &entry, mapping) != 0) {
+    } else if (cookie == 0 || map_segment(peer, segment, entry->fd, cookie, mapping) != 0) {
         return NULL;
     }
     atomic_fetch_or_explicit(&group->mapped, bit, memory_order_release);
@@ -188,45 +206,102 @@ int oriel_peer_open(const oriel_card_t *card, oriel_peer_t **peer)
         return error;
     }
     pthread_mutex_lock(&peers_lock);
-    error = find_or_add_peer(card, same_card(card, &own_card), peer);
-    if (error == 0) {
-        atomic_store_explicit(&(*peer)->last_opened, ++openings, memory_order_relaxed);
-    }
+    error = find_or_add_peer(card, &own_card, peer);
     pthread_mutex_unlock(&peers_lock);
     return error;
 }
 
-static void unmap_segments(oriel_peer_t *peer, bool only_data)
+typedef enum { REMOVED_SEGMENTS, UNUSED_SEGMENTS, DATA_SEGMENTS, ALL_SEGMENTS } selection_t;
+
+/* Mapping a segment again costs a fault for each page. So the pool's stay, in case another window
+ * is made on the same block, unless address space is short. */
+static bool is_selected(const oriel_peer_t *peer, uint32_t segment, const oriel_mapping_t *mapping,
+                        selection_t selection)
 {
-    for (uint32_t segment = 1; segment < ORIEL_SEGMENTS_MAX; segment++) {
-        oriel_mapping_group_t *group = peer->groups[segment / ORIEL_MAPPING_GROUP];
-        uint32_t slot = segment % ORIEL_MAPPING_GROUP;
-        if (group != NULL && (group->mapped >> slot & 1)
-            && (!only_data || root_of(peer)->entries[segment].kind != ORIEL_SEGMENT_CONTROL)) {
-            group->mapped &= ~(UINT32_C(1) << slot);
-            munmap(group->mappings[slot].start, group->mappings[slot].length);
+    if (selection == ALL_SEGMENTS || mapping->cookie != root_of(peer)->entries[segment].cookie) {
+        return true;
+    }
+    if (selection == REMOVED_SEGMENTS || mapping->kind == ORIEL_SEGMENT_CONTROL) {
+        return false;
+    }
+    return selection == DATA_SEGMENTS
+           || (peer->users[segment % ORIEL_USAGE_BITS] == 0 && mapping->length >= ORIEL_LARGE_BLOCK
+               && (mapping->kind == ORIEL_SEGMENT_WINDOW || oriel_address_space_is_limited()));
+}
+
+static void unmap_segments(oriel_peer_t *peer, selection_t selection)
+{
+    for (uint32_t first = 0; first < ORIEL_SEGMENTS_MAX; first += ORIEL_MAPPING_GROUP) {
+        oriel_mapping_group_t *group = peer->groups[first / ORIEL_MAPPING_GROUP];
+        for (uint32_t left = group != NULL ? group->mapped : 0; left != 0; left &= left - 1) {
+            uint32_t slot = (uint32_t) __builtin_ctz(left);
+            const oriel_mapping_t *mapping = &group->mappings[slot];
+            if (first + slot != 0 && is_selected(peer, first + slot, mapping, selection)) {
+                group->mapped &= ~(UINT32_C(1) << slot);
+                if (!peer->is_self) {
+                    munmap(mapping->start, mapping->length);
+                }
+            }
         }
     }
+}
+
+/* The count is stored last, so whoever finds it current finds no mapping of a removed segment. */
+static void follow_removals(oriel_peer_t *peer)
+{
+    uint64_t removals = root_of(peer)->removals;
+    if (removals != peer->removals) {
+        unmap_segments(peer, REMOVED_SEGMENTS);
+        peer->removals = removals;
+    }
+}
+
+static void visit_peers(void (*visit)(oriel_peer_t *peer))
+{
+    pthread_mutex_lock(&peers_lock);
+    for (size_t i = 0; i < BUCKETS; i++) {
+        for (oriel_peer_t *peer = buckets[i]; peer != NULL; peer = peer->next_in_bucket) {
+            visit(peer);
+        }
+    }
+    pthread_mutex_unlock(&peers_lock);
+}
+
+static void announce_removal(oriel_peer_t *peer)
+{
+    root_of(peer)->has_stale_mappings = true;
+}
+
+void oriel_peers_announce_removal(void)
+{
+    visit_peers(announce_removal);
+}
+
+void oriel_peers_unmap_removed(void)
+{
+    oriel_segment_root()->has_stale_mappings = false;
+    visit_peers(follow_removals);
 }
 
 void oriel_peer_unmap_data(oriel_peer_t *peer)
 {
     pthread_mutex_lock(&peers_lock);
-    unmap_segments(peer, true);
+    unmap_segments(peer, DATA_SEGMENTS);
     pthread_mutex_unlock(&peers_lock);
 }
 
 /* Not by /proc, which may hide a process that is alive. */
 bool oriel_peer_has_gone(const oriel_peer_t *peer)
 {
-    return kill(peer->card.pid, 0) != 0 && errno == ESRCH;
+    return peer->by_socket ? oriel_socket_has_gone(&peer->card)
+                           : kill(peer->card.pid, 0) != 0 && errno == ESRCH;
 }
 
 static void unlist(const oriel_peer_t *peer)
 {
-    oriel_peer_t *before = *bucket_of(peer->card.pid);
+    oriel_peer_t *before = *bucket_of(peer->card.cookie);
     if (before == peer) {
-        *bucket_of(peer->card.pid) = peer->next_in_bucket;
+        *bucket_of(peer->card.cookie) = peer->next_in_bucket;
         return;
     }
     while (before->next_in_bucket != peer) {
@@ -240,7 +315,12 @@ void oriel_peer_close(oriel_peer_t *peer)
     pthread_mutex_lock(&peers_lock);
     unlist(peer);
     pthread_mutex_unlock(&peers_lock);
-    unmap_segments(peer, false);
+    for (size_t i = 0; i < ORIEL_PEERS_MAX; i++) {
+        if (oriel_segment_root()->peers[i] == peer->card.cookie) {
+            oriel_segment_root()->peers[i] = 0;
+        }
+    }
+    unmap_segments(peer, ALL_SEGMENTS);
     munmap(peer->root.start, peer->root.length);
     for (size_t i = 0; i < ORIEL_SEGMENTS_MAX / ORIEL_MAPPING_GROUP; i++) {
         free(peer->groups[i]);
@@ -248,19 +328,14 @@ void oriel_peer_close(oriel_peer_t *peer)
     free(peer);
 }
 
-oriel_peer_t *oriel_peer_with_pid(int32_t pid)
+oriel_peer_t *oriel_peer_with_number(uint32_t number)
 {
-    oriel_peer_t *latest = NULL;
-    uint64_t latest_opening = 0;
-    for (oriel_peer_t *peer = atomic_load_explicit(bucket_of(pid), memory_order_acquire);
-         peer != NULL; peer = peer->next_in_bucket) {
-        uint64_t opening = atomic_load_explicit(&peer->last_opened, memory_order_relaxed);
-        if (peer->card.pid == pid && opening > latest_opening) {
-            latest = peer;
-            latest_opening = opening;
-        }
+    uint64_t cookie = number < ORIEL_PEERS_MAX ? oriel_segment_root()->peers[number] : 0;
+    oriel_peer_t *peer = atomic_load_explicit(bucket_of(cookie), memory_order_acquire);
+    while (peer != NULL && peer->card.cookie != cookie) {
+        peer = peer->next_in_bucket;
     }
-    return latest;
+    return peer;
 }
 
 const oriel_card_t *oriel_peer_card(const oriel_peer_t *peer)
@@ -280,12 +355,39 @@ _Atomic uint64_t *oriel_peer_doorbell(const oriel_peer_t *peer)
 
 const oriel_mapping_t *oriel_peer_map(oriel_peer_t *peer, uint32_t segment)
 {
-    if (segment >= ORIEL_SEGMENTS_MAX
-        || segment >= atomic_load_explicit(&root_of(peer)->count, memory_order_acquire)) {
+    if (segment >= ORIEL_SEGMENTS_MAX) {
         return NULL;
     }
+    /* They may take the address space that this one needs. */
+    if (oriel_segment_root()->has_stale_mappings) {
+        oriel_peers_unmap_removed();
+    }
     pthread_mutex_lock(&peers_lock);
+    follow_removals(peer);
     const oriel_mapping_t *mapping = find_or_add_mapping(peer, segment);
     pthread_mutex_unlock(&peers_lock);
     return mapping;
+}
+
+const oriel_mapping_t *oriel_peer_start_using(oriel_peer_t *peer, uint32_t segment,
+                                              oriel_usage_t *usage)
+{
+    uint64_t bit = UINT64_C(1) << segment % ORIEL_USAGE_BITS;
+    pthread_mutex_lock(&peers_lock);
+    peer->users[segment % ORIEL_USAGE_BITS] += !(atomic_fetch_or(usage, bit) & bit);
+    pthread_mutex_unlock(&peers_lock);
+    return oriel_peer_map(peer, segment);
+}
+
+void oriel_peer_stop_using(oriel_peer_t *peer, oriel_usage_t *usage)
+{
+    if (*usage == 0) {
+        return;
+    }
+    pthread_mutex_lock(&peers_lock);
+    for (uint64_t left = atomic_exchange(usage, 0); left != 0; left &= left - 1) {
+        peer->users[__builtin_ctzll(left)]--;
+    }
+    unmap_segments(peer, UNUSED_SEGMENTS);
+    pthread_mutex_unlock(&peers_lock);
 }

@@ -1,21 +1,27 @@
 /* Peer mappings: the segments of other processes of this node, mapped here on first use.
  *
- * A peer and its mappings last until they are given up, so pointers into them need no guard.
- * This process is a peer too, whose mappings are its own segments. Every function may be called
- * from any thread.
+ * A mapping lasts until its owner removes the segment. The owner holds a segment for as long as a
+ * window has memory in it, so whoever was led there by a window needs no guard of its own. This
+ * process is a peer too, whose mappings are its own segments. Every function may be called from any
+ * thread.
  */
 #ifndef ORIEL_PEER_H
 #define ORIEL_PEER_H
 
-#include "opal/mca/common/oriel/segment.h"
+#include "opal/mca/common/oriel/segment_layout.h"
 
 typedef struct {
     char *start;          /* here */
     uint64_t owner_start; /* in the owner's address space */
     uint64_t length;
+    uint64_t cookie;
+    oriel_segment_kind_t kind;
 } oriel_mapping_t;
 
-enum { ORIEL_MAPPING_GROUP = 32 };
+enum { ORIEL_MAPPING_GROUP = 32, ORIEL_USAGE_BITS = 64 };
+
+/** Which of a peer's segments one window has used, by their numbers modulo 64. 0 at first. */
+typedef _Atomic uint64_t oriel_usage_t;
 
 /* A mapping never changes while its bit is set. Groups and bits are stored with release, after what
  * they announce, and loaded with acquire. */
@@ -30,7 +36,10 @@ typedef struct oriel_peer {
     oriel_mapping_t root;
     oriel_card_t card;
     bool is_self;
-    _Atomic uint64_t last_opened;
+    bool by_socket;
+    _Atomic uint64_t removals; /* the owner's count, as far as the mappings here have followed it */
+    uint32_t users[ORIEL_USAGE_BITS]; /* how many usages have each bit set */
+    uint32_t own_number;              /* by which the peer knows this process */
     struct oriel_peer *next_in_bucket;
 } oriel_peer_t;
 
@@ -44,11 +53,11 @@ void oriel_peer_unmap_data(oriel_peer_t *peer);
 /** Whether the process has certainly exited. */
 bool oriel_peer_has_gone(const oriel_peer_t *peer);
 
-/** Give up another process, which nothing may be using. Not while oriel_peer_with_pid runs. */
+/** Give up another process, which nothing may be using. Not while oriel_peer_with_number runs. */
 void oriel_peer_close(oriel_peer_t *peer);
 
-/** The peer most recently opened with this process id, or NULL. */
-oriel_peer_t *oriel_peer_with_pid(int32_t pid);
+/** The peer whose `own_number` for this process is `number`, if it is open here; or NULL. */
+oriel_peer_t *oriel_peer_with_number(uint32_t number);
 
 const oriel_card_t *oriel_peer_card(const oriel_peer_t *peer);
 
@@ -75,6 +84,38 @@ static inline const oriel_mapping_t *oriel_peer_mapping(oriel_peer_t *peer, uint
         return &group->mappings[slot];
     }
     return oriel_peer_map(peer, segment);
+}
+
+/** The slow path of oriel_peer_use. */
+const oriel_mapping_t *oriel_peer_start_using(oriel_peer_t *peer, uint32_t segment,
+                                              oriel_usage_t *usage);
+
+/** As oriel_peer_mapping, for a segment of users' data, whose number may have been another's. */
+static inline const oriel_mapping_t *oriel_peer_use(oriel_peer_t *peer, uint32_t segment,
+                                                    oriel_usage_t *usage)
+{
+    const oriel_root_t *root = (const oriel_root_t *) peer->root.start;
+    return root->removals == peer->removals && (*usage >> segment % ORIEL_USAGE_BITS & 1)
+               ? oriel_peer_mapping(peer, segment)
+               : oriel_peer_start_using(peer, segment, usage);
+}
+
+/** End a window's usage. The owner may free a block next, and this process may not enter MPI again
+ *  before it needs the room, so large segments that no other window uses may be unmapped now. */
+void oriel_peer_stop_using(oriel_peer_t *peer, oriel_usage_t *usage);
+
+/** Tell all peers that this process has removed a segment. */
+void oriel_peers_announce_removal(void);
+
+void oriel_peers_unmap_removed(void);
+
+/** Unmap the segments that peers have removed. `self` is this process. */
+static inline void oriel_peers_poll(const oriel_peer_t *self)
+{
+    const oriel_root_t *root = (const oriel_root_t *) self->root.start;
+    if (atomic_load_explicit(&root->has_stale_mappings, memory_order_relaxed)) {
+        oriel_peers_unmap_removed();
+    }
 }
 
 /** `length` bytes at the peer's `ref`, or NULL unless they lie inside a segment that can be mapped.

@@ -1,5 +1,8 @@
+#include "opal/mca/common/oriel/peer.h"
 #include "opal/mca/common/oriel/segment_file.h"
+#include "opal/mca/common/oriel/segment_index.h"
 #include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/segment_socket.h"
 #include "opal/mca/common/oriel/system_limits.h"
 
 #include <errno.h>
@@ -7,32 +10,19 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Data leaves segments for the control arena, and most file descriptors for the program. */
 enum { SEGMENTS_KEPT_FOR_CONTROL = 64, DESCRIPTORS_PER_DATA_SEGMENT = 4 };
 
-typedef struct {
-    uintptr_t start, end;
-    oriel_ref_t ref; /* of start */
-} extent_t;
-
-/* The segments' contents, sorted by address. An index never changes: a new segment publishes a
- * longer copy with release, and the older ones stay for the readers that are still in them. */
-typedef struct address_index {
-    const struct address_index *older;
-    size_t count;
-    extent_t extents[];
-} address_index_t;
-
 bool oriel_segments_inherited;
-
-static _Atomic(const address_index_t *) address_index;
 
 typedef void hole_report_t(const void *pages, size_t size);
 static _Atomic(hole_report_t *) hole_report;
 
-/* Guards the creation of segments, and `place_data`. Taken after a heap's lock. */
+/* Guards the creation and removal of segments, `segment_count` and `place_data`. Taken after a
+ * heap's lock. */
 static pthread_mutex_t creation_lock = PTHREAD_MUTEX_INITIALIZER;
 static void (*place_data)(void *start, size_t length);
 
@@ -42,11 +32,21 @@ typedef enum {
     BACKED_BY_HUGE_PAGES,
 } backing_t;
 
-/* By segment; set before the index that holds it is published. */
-static backing_t backings[ORIEL_SEGMENTS_MAX];
+/* The owner's record. The header has the same, but within reach of stray writes. */
+typedef struct {
+    char *start; /* NULL while the number is free */
+    size_t length;
+    oriel_segment_kind_t kind;
+    backing_t backing;
+    _Atomic unsigned holds;
+} record_t;
+
+static record_t records[ORIEL_SEGMENTS_MAX];
+static uint32_t segment_count;
 
 /* Set once, with the root. */
 static oriel_root_t *root;
+static oriel_card_t own_card;
 static bool strict_overcommit;
 static uint64_t memory_limit;
 
@@ -81,10 +81,12 @@ static int create_file(size_t length, size_t huge_page_size, backing_t *backing)
     return fd >= 0 ? fd : oriel_file_create_unnamed(length);
 }
 
-/* Make and map a segment of `length` bytes, of which the first `used` can be touched at once. */
-static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t length,
-                        size_t used, oriel_segment_entry_t *entry, backing_t *backing)
+/* Make, map and list a segment of `length` bytes, of which the first `used` can be touched at once.
+ */
+static int make_segment(uint32_t number, oriel_segment_kind_t kind, size_t huge_page_size,
+                        size_t length, size_t used)
 {
+    record_t *record = &records[number];
     if (length > oriel_file_size_limit()) {
         return EFBIG;
     }
@@ -92,7 +94,7 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     if (getentropy(&cookie, sizeof cookie) != 0) {
         return last_error();
     }
-    int fd = create_file(length, huge_page_size, backing);
+    int fd = create_file(length, huge_page_size, &record->backing);
     if (fd < 0) {
         return last_error();
     }
@@ -107,7 +109,7 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     } else if (place_data != NULL) {
         place_data(start, length);
     }
-    if (reserve(fd, *backing, 0, start, used) != 0) {
+    if (reserve(fd, record->backing, 0, start, used) != 0) {
         munmap(start, length);
         close(fd);
         return ENOMEM;
@@ -116,21 +118,22 @@ static int make_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t
     *(oriel_segment_header_t *) start = (oriel_segment_header_t){
         .magic = ORIEL_SEGMENT_MAGIC,
         .layout_version = ORIEL_LAYOUT_VERSION,
-        .cookie = cookie,
+        .cookie = cookie | 1,
         .length = length,
+        .owner_start = (uintptr_t) start,
+        .kind = kind,
     };
-    *entry = (oriel_segment_entry_t){.fd = fd,
-                                     .kind = (uint8_t) kind,
-                                     .length = length,
-                                     .owner_start = (uintptr_t) start,
-                                     .cookie = cookie};
+    record->start = start;
+    record->length = length;
+    record->kind = kind;
+    record->holds = 1;
+    segment_count++;
+    if (number == 0) {
+        root = start;
+    }
+    root->entries[number].fd = fd;
+    root->entries[number].cookie = cookie | 1;
     return 0;
-}
-
-static void list_in_root(uint32_t number, const oriel_segment_entry_t *entry)
-{
-    root->entries[number] = *entry;
-    atomic_store_explicit(&root->count, number + 1, memory_order_release);
 }
 
 static int ensure_root(void)
@@ -141,73 +144,67 @@ static int ensure_root(void)
     }
     strict_overcommit = oriel_overcommit_is_strict();
     memory_limit = oriel_memory_limit();
+    if (getentropy(&own_card.name, sizeof own_card.name) != 0) {
+        return last_error();
+    }
 
     size_t page = oriel_page_size();
     size_t used = (sizeof *root + page - 1) / page * page;
-    oriel_segment_entry_t entry = {0};
     int error = watches_forks ? 0 : pthread_atfork(NULL, NULL, note_fork_in_child);
     if (error == 0) {
         watches_forks = true;
-        error = make_segment(ORIEL_SEGMENT_CONTROL, 0, used + page, used, &entry, &backings[0]);
+        error = make_segment(0, ORIEL_SEGMENT_CONTROL, 0, used + page, used);
     }
     if (error == 0) {
-        root = (oriel_root_t *) (uintptr_t) entry.owner_start;
-        list_in_root(0, &entry);
+        own_card.pid = getpid();
+        own_card.fd = root->entries[0].fd;
+        own_card.cookie = root->header.cookie;
+        oriel_socket_describe_process(&own_card);
     }
     return error;
 }
 
-/* `index` has room for one extent more than the current one. */
-static void publish_index(address_index_t *index, extent_t added)
+static uint64_t most_segments(oriel_segment_kind_t kind)
 {
-    const address_index_t *older = atomic_load_explicit(&address_index, memory_order_relaxed);
-    size_t count = older != NULL ? older->count : 0;
-    size_t position = 0;
-    for (size_t i = 0; i < count; i++) {
-        bool is_below = older->extents[i].start < added.start;
-        index->extents[is_below ? i : i + 1] = older->extents[i];
-        position += is_below;
+    uint64_t by_number = ORIEL_SEGMENTS_MAX - SEGMENTS_KEPT_FOR_CONTROL;
+    uint64_t by_descriptors = oriel_open_files_limit() / DESCRIPTORS_PER_DATA_SEGMENT;
+    if (kind == ORIEL_SEGMENT_CONTROL) {
+        return ORIEL_SEGMENTS_MAX;
     }
-    index->extents[position] = added;
-    index->count = count + 1;
-    index->older = older;
-    atomic_store_explicit(&address_index, index, memory_order_release);
+    return by_number < by_descriptors ? by_number : by_descriptors;
 }
 
-static bool may_add_segment(oriel_segment_kind_t kind, uint32_t count)
+bool oriel_address_space_is_limited(void)
 {
-    if (kind == ORIEL_SEGMENT_CONTROL) {
-        return count < ORIEL_SEGMENTS_MAX;
-    }
-    return count < ORIEL_SEGMENTS_MAX - SEGMENTS_KEPT_FOR_CONTROL
-           && count < oriel_open_files_limit() / DESCRIPTORS_PER_DATA_SEGMENT;
+    struct rlimit limit;
+    return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
+
+bool oriel_segments_are_scarce(void)
+{
+    pthread_mutex_lock(&creation_lock);
+    bool are_scarce = segment_count >= most_segments(ORIEL_SEGMENT_DATA) / 2;
+    pthread_mutex_unlock(&creation_lock);
+    return are_scarce;
 }
 
 static int add_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t size,
                        oriel_segment_t *segment)
 {
-    uint32_t number = atomic_load_explicit(&root->count, memory_order_relaxed);
-    if (!may_add_segment(kind, number)) {
+    if (segment_count >= most_segments(kind)) {
         return EMFILE;
     }
-    address_index_t *index = malloc(sizeof *index + number * sizeof(extent_t));
-    if (index == NULL) {
-        return ENOMEM;
+    uint32_t number = 1;
+    while (records[number].start != NULL) {
+        number++;
     }
     size_t page = oriel_page_size();
-    oriel_segment_entry_t entry = {0};
-    int error =
-        make_segment(kind, huge_page_size, size + 2 * page, page, &entry, &backings[number]);
-    if (error != 0) {
-        free(index);
-        return error;
+    int error = make_segment(number, kind, huge_page_size, size + 2 * page, page);
+    if (error == 0) {
+        *segment = (oriel_segment_t){number, records[number].start + page, size};
+        oriel_segment_index_add(segment->contents, size, oriel_ref_make(number, page));
     }
-
-    uintptr_t contents = entry.owner_start + page;
-    list_in_root(number, &entry);
-    publish_index(index, (extent_t){contents, contents + size, oriel_ref_make(number, page)});
-    *segment = (oriel_segment_t){.number = number, .contents = (char *) contents, .size = size};
-    return 0;
+    return error;
 }
 
 static size_t largest_contents(void)
@@ -272,8 +269,7 @@ int oriel_segment_card(oriel_card_t *card)
     int error = ensure_root();
     pthread_mutex_unlock(&creation_lock);
     if (error == 0) {
-        *card = (oriel_card_t){
-            .pid = getpid(), .fd = root->entries[0].fd, .cookie = root->header.cookie};
+        *card = own_card;
     }
     return error;
 }
@@ -290,49 +286,22 @@ void oriel_segments_unlock(void)
 
 void oriel_segments_visit(oriel_segment_kind_t kind, oriel_segment_visitor_t *visit, void *context)
 {
-    for (uint32_t number = 0; root != NULL && number < root->count; number++) {
-        const oriel_segment_entry_t *entry = &root->entries[number];
-        if (entry->kind == kind) {
-            visit(context, entry->fd, (char *) (uintptr_t) entry->owner_start, entry->length);
+    for (uint32_t number = 0; number < ORIEL_SEGMENTS_MAX; number++) {
+        const record_t *record = &records[number];
+        if (record->start != NULL && record->kind == kind) {
+            visit(context, root->entries[number].fd, record->start, record->length);
         }
     }
+}
+
+oriel_segment_header_t *oriel_segment_header(uint32_t number)
+{
+    return (oriel_segment_header_t *) records[number].start;
 }
 
 oriel_root_t *oriel_segment_root(void)
 {
     return root;
-}
-
-static inline const extent_t *extent_holding(uintptr_t start, size_t length)
-{
-    const address_index_t *index = atomic_load_explicit(&address_index, memory_order_acquire);
-    if (index == NULL || start < index->extents[0].start
-        || start >= index->extents[index->count - 1].end) {
-        return NULL;
-    }
-    const extent_t *extent = index->extents;
-    for (size_t count = index->count; count > 1; count -= count / 2) {
-        if (extent[count / 2].start <= start) {
-            extent += count / 2;
-        }
-    }
-    return start < extent->end && length <= extent->end - start ? extent : NULL;
-}
-
-oriel_ref_t oriel_segment_ref(const void *address, size_t length)
-{
-    const extent_t *extent = extent_holding((uintptr_t) address, length);
-    return extent != NULL ? extent->ref + ((uintptr_t) address - extent->start) : 0;
-}
-
-bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end)
-{
-    const extent_t *extent = extent_holding((uintptr_t) address, length);
-    if (extent != NULL) {
-        *start = extent->start;
-        *end = extent->end;
-    }
-    return extent != NULL;
 }
 
 int oriel_segment_reserve(void *pages, size_t size)
@@ -342,7 +311,8 @@ int oriel_segment_reserve(void *pages, size_t size)
     }
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
-    return reserve(root->entries[number].fd, backings[number], oriel_ref_offset(ref), pages, size);
+    return reserve(root->entries[number].fd, records[number].backing, oriel_ref_offset(ref), pages,
+                   size);
 }
 
 static void report_hole(const void *pages, size_t size)
@@ -357,7 +327,7 @@ bool oriel_segment_discard(void *pages, size_t size)
 {
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
-    if (backings[number] == BACKED_BY_HUGE_PAGES) {
+    if (records[number].backing == BACKED_BY_HUGE_PAGES) {
         return false;
     }
     report_hole(pages, size);
@@ -371,7 +341,42 @@ bool oriel_segment_discard(void *pages, size_t size)
 bool oriel_segment_zero(void *pages, size_t size)
 {
     uint32_t number = oriel_ref_segment(oriel_segment_ref(pages, size));
-    return backings[number] == BACKED_ON_TOUCH && oriel_segment_discard(pages, size);
+    return records[number].backing == BACKED_ON_TOUCH && oriel_segment_discard(pages, size);
+}
+
+bool oriel_segment_hold(uint32_t number)
+{
+    unsigned holds = records[number].holds;
+    while (holds != 0 && !atomic_compare_exchange_weak(&records[number].holds, &holds, holds + 1)) {
+    }
+    return holds != 0;
+}
+
+/* Peers keep the file until they have unmapped it too, so its memory is given back first. */
+static void remove_segment(uint32_t number)
+{
+    record_t *record = &records[number];
+    size_t page = oriel_page_size();
+    int fd = root->entries[number].fd;
+    oriel_segment_index_remove(record->start + page);
+    report_hole(record->start, record->length);
+    (void) oriel_file_punch(fd, 0, record->start, record->length);
+    root->entries[number].cookie = 0;
+    root->removals++;
+    munmap(record->start, record->length);
+    close(fd);
+    record->start = NULL;
+    segment_count--;
+}
+
+void oriel_segment_drop(uint32_t number)
+{
+    if (--records[number].holds == 0 && !oriel_segments_inherited) {
+        pthread_mutex_lock(&creation_lock);
+        remove_segment(number);
+        pthread_mutex_unlock(&creation_lock);
+        oriel_peers_announce_removal();
+    }
 }
 
 void oriel_segment_report_holes(void (*report)(const void *pages, size_t size))

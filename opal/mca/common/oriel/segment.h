@@ -1,7 +1,7 @@
 /* Segments: the memory that this process lets other processes of its node map.
  *
- * A segment is a file in memory, mapped until the process exits, so that a peer's mapping of it
- * never goes stale; memory goes back to the system by punching holes. Its first page identifies it
+ * A segment is a file in memory, mapped whole. Memory goes back to the system by punching holes,
+ * and address space by removing a segment that nothing holds any more. Its first page identifies it
  * and its last page is never used, so the contents of a segment touch no other usable memory.
  * Segment 0, the root, lists the others. Every function may be called from any thread.
  */
@@ -37,7 +37,10 @@ static inline uint64_t oriel_ref_offset(oriel_ref_t ref)
 typedef struct {
     int32_t pid;
     int32_t fd;
-    uint64_t cookie; /* random: tells this process from any other with the same pid */
+    uint64_t cookie;    /* random and secret: tells this process from any other */
+    uint64_t name;      /* random too, but other users can see it: see segment_socket.h */
+    uint64_t proc_view; /* equal, and not 0, for those that can open each other's files in /proc */
+    uint64_t network;   /* its network namespace */
 } oriel_card_t;
 
 /** Create the root if there is none yet, and describe it. Returns 0 or an errno value. */
@@ -49,6 +52,11 @@ oriel_ref_t oriel_segment_ref(const void *address, size_t length);
 
 /** The addresses of that segment's contents, if there is one. Takes no lock. */
 bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end);
+
+/** Keep a segment from being removed until the hold is dropped, since peers may still be led to it.
+ *  False if there is no such segment. */
+bool oriel_segment_hold(uint32_t number);
+void oriel_segment_drop(uint32_t number);
 
 /** From now on, call `report` before and after each hole is punched: a registration of those pages
  *  no longer reaches what their addresses hold. It may be called under a heap's lock. */

@@ -11,7 +11,8 @@ typedef struct {
 } oriel_segment_t;
 
 /** Add a segment with `wanted` bytes of contents or, where limits forbid that, at least `needed`.
- *  Both are whole pages. Returns 0 or an errno value. */
+ *  Both are whole pages. The caller holds it: see oriel_segment_drop. Returns 0 or an errno value.
+ */
 int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted,
                          oriel_segment_t *segment);
 
@@ -20,6 +21,15 @@ int oriel_segment_create(oriel_segment_kind_t kind, size_t needed, size_t wanted
  *  not be there at the next touch. Returns 0 or an errno value. */
 int oriel_segment_create_huge(oriel_segment_kind_t kind, size_t page_size, size_t size,
                               oriel_segment_t *segment);
+
+/** From this size on a block gets a segment of its own. */
+enum { ORIEL_LARGE_BLOCK = 8 << 20 };
+
+/** Whether `ulimit -v` is set, so that idle mappings take room from the program. */
+bool oriel_address_space_is_limited(void);
+
+/** Whether half of the segments that users' data may have are taken. */
+bool oriel_segments_are_scarce(void);
 
 /** Ask for transparent huge pages, which the system may or may not give. */
 void oriel_segment_advise_huge(const oriel_segment_t *segment);
@@ -44,6 +54,9 @@ typedef void oriel_segment_visitor_t(void *context, int fd, char *start, size_t 
 
 /** Call `visit` for each segment of that kind. The caller holds the lock. */
 void oriel_segments_visit(oriel_segment_kind_t kind, oriel_segment_visitor_t *visit, void *context);
+
+/** The header of a segment that exists. */
+oriel_segment_header_t *oriel_segment_header(uint32_t number);
 
 /** This process's root. oriel_segment_card must have succeeded. */
 oriel_root_t *oriel_segment_root(void);

@@ -126,7 +126,7 @@ static const oriel_parameter_t parameters[] = {
              "system"},
     {"page_size", &page_size, MCA_BASE_VAR_TYPE_SIZE_T, OPAL_INFO_LVL_4,
      .help = "Size of the huge pages to use while the system has any, such as 2M; 0 for ordinary "
-             "pages. A process keeps its huge pages until it exits"},
+             "pages. They go back only when a whole segment is free"},
     {"numa", &numa_policy, MCA_BASE_VAR_TYPE_INT, OPAL_INFO_LVL_4, .choices = numa_policies,
      .help = "Where the pool's pages go: near whichever rank touches them first, to the NUMA node "
              "that their owner is bound to, or to all nodes in turn"},

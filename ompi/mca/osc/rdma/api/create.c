@@ -123,6 +123,10 @@ static int allocate(plan_t *plan)
                           "There is no memory for a new window: %s.", strerror(errno));
     }
     if (plan->roster.win->w_flavor == MPI_WIN_FLAVOR_CREATE) {
+        if (!oriel_window_hold(&module->window, oriel_address(plan->memory))) {
+            return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
+                              "There is no memory for a new window.");
+        }
         return oriel_gpu_take_memory(module, plan->memory, bytes_to_allocate(plan));
     }
     bool allocates = plan->roster.win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE
@@ -132,21 +136,23 @@ static int allocate(plan_t *plan)
 
 /* Where a neighbor's part of a window that is not dynamic lies here; NULL if it cannot be mapped.
  */
-static void *address_here(const oriel_window_t *window, const oriel_neighbor_t *neighbor)
+static void *address_here(const oriel_window_t *window, oriel_neighbor_t *neighbor)
 {
     const oriel_region_t *memory = &neighbor->memory;
     if (neighbor->holder == window->self->peer) {
         return oriel_pointer(memory->base);
     }
     const oriel_mapping_t *mapping =
-        memory->descriptor != 0 ? oriel_peer_mapping(neighbor->holder, memory->descriptor) : NULL;
+        memory->descriptor != 0
+            ? oriel_peer_use(neighbor->holder, memory->descriptor, &neighbor->usage)
+            : NULL;
     return mapping != NULL ? mapping->start + (memory->base - mapping->owner_start) : NULL;
 }
 
 static int map_shared_memory(const oriel_window_t *window)
 {
     for (int i = 0; i < window->neighbor_count; i++) {
-        const oriel_neighbor_t *neighbor = &window->neighbors[i];
+        oriel_neighbor_t *neighbor = &window->neighbors[i];
         if (neighbor->memory.length != 0 && address_here(window, neighbor) == NULL) {
             return oriel_fail(window->win, MPI_ERR_RMA_SHARED,
                               "The memory of rank %d cannot be mapped; see ulimit -v and -n.",
@@ -269,7 +275,7 @@ int oriel_shared_query(ompi_win_t *win, int rank, size_t *size, int *disp_unit, 
                            "MPI_Win_shared_query does not take a dynamic window.");
     } else {
         rank = rank == MPI_PROC_NULL ? module->first_with_memory : rank;
-        const oriel_neighbor_t *neighbor = oriel_window_neighbor(window, rank);
+        oriel_neighbor_t *neighbor = oriel_window_neighbor(window, rank);
         void *address = neighbor != NULL ? address_here(window, neighbor) : NULL;
         *size = address != NULL ? neighbor->memory.length : 0;
         *disp_unit = oriel_window_disp_unit(window, rank);

@@ -33,6 +33,7 @@ typedef struct {
     uint64_t detaches;
     const oriel_table_head_t *table;
     oriel_peer_t *owner;
+    oriel_usage_t usage;
     oriel_region_source_t *source; /* or NULL */
     oriel_tally_t *tally;
     bool dynamic;

@@ -14,6 +14,8 @@
 #include "ompi/mca/osc/rdma/link/nic/device.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/guests.h"
+#include "opal/mca/common/oriel/host/modex.h"
+#include "opal/mca/common/oriel/segment_socket.h"
 
 /* Each rank names its own node, so that all agree on who shares one, across jobs too. */
 static uint64_t node_identity(void)
@@ -102,9 +104,12 @@ static int refuse_sharing(const oriel_roster_t *roster, const oriel_window_t *wi
         return oriel_fail(window->win, MPI_ERR_RMA_SHARED,
                           "A shared window must lie on one node, and rank %d is on another.", rank);
     }
+    bool by_socket =
+        oriel_socket_is_needed(&roster->ranks[rank].card, &roster->ranks[window->rank].card);
     return oriel_fail(window->win, MPI_ERR_RMA_SHARED,
-                      "The shared memory of rank %d cannot be opened through /proc/%d/fd: %s.",
-                      rank, (int) roster->ranks[rank].card.pid, strerror(cause));
+                      "The shared memory of rank %d (process %d) cannot be opened through %s: %s.",
+                      rank, (int) roster->ranks[rank].card.pid, by_socket ? "its socket" : "/proc",
+                      strerror(cause));
 }
 
 /* The ranks of this node, or if `alone` just this one. */
@@ -164,6 +169,50 @@ static int find_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
     }
     oriel_leave();
     return error;
+}
+
+/* Containers may give the ranks of one node different host names. */
+static void trust_the_launcher(const oriel_roster_t *roster, const oriel_window_t *window)
+{
+    bool one_node = true;
+    for (int rank = 0; rank < window->size; rank++) {
+        one_node &= !roster->ranks[rank].has_remote_peers;
+    }
+    for (int rank = 1; rank < window->size && one_node; rank++) {
+        roster->ranks[rank].node = roster->ranks[0].node;
+    }
+}
+
+/* A failure here shows when a neighbor tries to open this process. */
+static void listen_if_needed(const oriel_roster_t *roster, const oriel_window_t *window)
+{
+    const oriel_card_t *own = &roster->ranks[window->rank].card;
+    for (int rank = 0; rank < window->size; rank++) {
+        const oriel_card_t *other = &roster->ranks[rank].card;
+        if (rank != window->rank && is_neighbor(roster, window, rank, false)
+            && oriel_socket_is_needed(own, other) && oriel_socket_listen(own) == 0
+            && other->network != own->network) {
+            if (opal_process_info.job_session_dir != NULL) {
+                oriel_socket_listen_in(own, opal_process_info.job_session_dir,
+                                       oriel_host_remove_after_job);
+            }
+            oriel_socket_listen_in(own, "/dev/shm", oriel_host_remove_after_job);
+        }
+    }
+}
+
+/* Ranks that /proc keeps apart must all listen before any calls, which takes a barrier. All ranks
+ * need one if two of them differ, on whatever nodes: that is quicker to tell. */
+static void open_sockets(const oriel_roster_t *roster, const oriel_window_t *window)
+{
+    bool is_needed = false;
+    for (int rank = 1; rank < window->size; rank++) {
+        is_needed |= oriel_socket_is_needed(&roster->ranks[0].card, &roster->ranks[rank].card);
+    }
+    if (is_needed) {
+        listen_if_needed(roster, window);
+        (void) first_to_fail(roster, MPI_SUCCESS);
+    }
 }
 
 static int choose_links(oriel_roster_t *roster, oriel_window_t *window)
@@ -239,6 +288,7 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
     static _Atomic uint64_t windows_made;
     int error = MPI_SUCCESS;
     mine.node = node_identity();
+    mine.has_remote_peers = ompi_group_have_remote_peers(roster->comm->c_local_group);
     int cause = oriel_segment_card(&mine.card);
     mine.key = mine.card.cookie + ++windows_made;
     /* A NIC reaches only registered memory. */
@@ -267,6 +317,8 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
         return error;
     }
     window->key = roster->ranks[0].key;
+    trust_the_launcher(roster, window);
+    open_sockets(roster, window);
     return choose_links(roster, window);
 }
 

@@ -18,7 +18,8 @@ typedef struct {
     int32_t disp_unit;
     uint32_t device; /* the kind of BTL that it has for RDMA, or 0 */
     uint16_t handle_bytes;
-    uint8_t link; /* the one that it asks for */
+    uint8_t link;          /* the one that it asks for */
+    bool has_remote_peers; /* as far as its launcher has told it */
     bool wants_native_atomics;
     bool wants_own_pages; /* alloc_shared_noncontig */
     bool has_failed;

@@ -43,6 +43,55 @@ int oriel_window_disp_unit(const oriel_window_t *window, int rank)
     return window->disp_units != NULL ? window->disp_units[rank] : window->self->disp_unit;
 }
 
+static uint32_t segment_at(uint64_t address)
+{
+    return oriel_ref_segment(oriel_segment_ref(oriel_pointer(address), 1));
+}
+
+bool oriel_window_hold(oriel_window_t *window, uint64_t base)
+{
+    uint32_t segment = segment_at(base);
+    if (segment == 0) {
+        return true;
+    }
+    if (segment >= window->segment_limit) {
+        uint64_t *grown = reallocarray(window->regions_in_segment, segment + 1, sizeof *grown);
+        if (grown == NULL) {
+            return false;
+        }
+        while (window->segment_limit <= segment) {
+            grown[window->segment_limit++] = 0;
+        }
+        window->regions_in_segment = grown;
+    }
+    if (window->regions_in_segment[segment] != 0 || oriel_segment_hold(segment)) {
+        window->regions_in_segment[segment]++;
+    }
+    return true;
+}
+
+static void drop_hold(oriel_window_t *window, uint64_t base)
+{
+    uint32_t segment = window->segment_limit != 0 ? segment_at(base) : 0;
+    if (segment < window->segment_limit && window->regions_in_segment[segment] != 0
+        && --window->regions_in_segment[segment] == 0) {
+        oriel_segment_drop(segment);
+    }
+}
+
+static void release_segments(oriel_window_t *window)
+{
+    for (uint32_t segment = 0; segment < window->segment_limit; segment++) {
+        if (window->regions_in_segment[segment] != 0) {
+            oriel_segment_drop(segment);
+        }
+    }
+    free(window->regions_in_segment);
+    for (int i = 0; i < window->neighbor_count; i++) {
+        oriel_peer_stop_using(window->neighbors[i].holder, &window->neighbors[i].usage);
+    }
+}
+
 oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t region,
                                          oriel_region_t *clash, bool *unregistered)
 {
@@ -51,11 +100,16 @@ oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t 
     bool on_gpu = oriel_region_is_on_gpu(&region);
     region.descriptor = on_gpu ? region.descriptor : oriel_descriptor_make(segment, 0);
     *unregistered = false;
+    if (!oriel_window_hold(window, region.base)) {
+        return ORIEL_TABLE_NO_MEMORY;
+    }
     oriel_table_status_t status =
         window->exposure != NULL
             ? oriel_exposure_attach(window->exposure, region, clash, unregistered)
             : oriel_table_insert(window->table, &region, clash);
-    if (on_gpu && status == ORIEL_TABLE_OK && window->neighbor_count > 1) {
+    if (status != ORIEL_TABLE_OK) {
+        drop_hold(window, region.base);
+    } else if (on_gpu && window->neighbor_count > 1) {
         oriel_gpu_exports_add(&window->gpu_exports, window->self->control, window->self->peer,
                               region);
     }
@@ -65,8 +119,13 @@ oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t 
 oriel_table_status_t oriel_window_detach(oriel_window_t *window, uint64_t base)
 {
     oriel_gpu_exports_remove(window->gpu_exports, base);
-    return window->exposure != NULL ? oriel_exposure_detach(window->exposure, base)
-                                    : oriel_table_remove(window->table, base);
+    oriel_table_status_t status = window->exposure != NULL
+                                      ? oriel_exposure_detach(window->exposure, base)
+                                      : oriel_table_remove(window->table, base);
+    if (status == ORIEL_TABLE_OK) {
+        drop_hold(window, base);
+    }
+    return status;
 }
 
 static void close_page(const oriel_window_t *window, oriel_target_t **page)
@@ -95,6 +154,7 @@ void oriel_window_close(oriel_window_t *window)
     oriel_gpu_exports_destroy(window->gpu_exports);
     oriel_table_destroy(window->table);
     free(window->pages);
+    release_segments(window);
     oriel_guests_dismiss(window);
     free(window->neighbors);
     free(window->disp_units);

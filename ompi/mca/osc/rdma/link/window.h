@@ -16,6 +16,7 @@ typedef struct {
     oriel_ref_t control_ref;
     oriel_region_t memory;     /* unless the window is dynamic */
     oriel_peer_t *holder;      /* whose addresses and segment `memory` has: one rank may hold all */
+    oriel_usage_t usage;       /* of the holder's segments, by the program's loads and stores */
     struct oriel_guest *guest; /* NULL if it belongs to this job */
 } oriel_neighbor_t;
 
@@ -39,6 +40,8 @@ typedef struct oriel_window {
     struct oriel_exposure *exposure; /* NULL unless RDMA reaches this rank */
     unsigned char *nic_cards;        /* by rank; NULL if the window has no use for RDMA */
     oriel_table_t *table;            /* of a dynamic window */
+    uint64_t *regions_in_segment;    /* by segment of this process's: see oriel_window_hold */
+    uint32_t segment_limit;          /* the length of that array */
     oriel_neighbor_t *neighbors;     /* in rank order */
     int neighbor_count;
     oriel_neighbor_t *self;
@@ -64,6 +67,11 @@ bool oriel_window_open(oriel_window_t *window);
 int oriel_window_listen(oriel_window_t *window);
 
 int oriel_window_disp_unit(const oriel_window_t *window, int rank);
+
+/** Keep the segment, if any, in which a region starts, until the region is detached or the window
+ *  closed. Peers may then keep pointers into it, even if the program frees the memory too early.
+ *  False if memory runs out. */
+bool oriel_window_hold(oriel_window_t *window, uint64_t base);
 
 /** Add a region to the table, giving it a descriptor unless it is marked as a GPU's; or undo that.
  *  `unregistered` tells whether

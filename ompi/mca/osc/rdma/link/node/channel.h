@@ -63,22 +63,22 @@ ORIEL_INLINE bool oriel_batch_rides_in_slot(uint64_t record_bytes, uint64_t resu
     return record_bytes <= ORIEL_SLOT_RECORDS && result_bytes <= ORIEL_RING_PAYLOAD;
 }
 
-/* A stack entry is a process id (22 bits at most), a segment, an offset in cache lines, and a flag.
+/* A stack entry is the origin's number at the target, a segment, an offset in cache lines, and a flag.
  * A channel starts on an even line, which leaves the lowest bit for the flag. */
-enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_PID_SHIFT = 40, ORIEL_CALL_ALONE = 1 };
+enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_ORIGIN_SHIFT = 40, ORIEL_CALL_ALONE = 1 };
 _Static_assert(_Alignof(oriel_channel_t) % (2 * (size_t) ORIEL_CACHE_LINE) == 0, "flag");
-_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_PID_SHIFT - ORIEL_CALL_LINE_BITS), "segment");
+_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_ORIGIN_SHIFT - ORIEL_CALL_LINE_BITS), "segment");
 
-ORIEL_INLINE uint64_t oriel_call_make(int32_t pid, oriel_ref_t channel)
+ORIEL_INLINE uint64_t oriel_call_make(uint32_t origin, oriel_ref_t channel)
 {
-    return (uint64_t) pid << ORIEL_CALL_PID_SHIFT
+    return (uint64_t) origin << ORIEL_CALL_ORIGIN_SHIFT
            | (uint64_t) oriel_ref_segment(channel) << ORIEL_CALL_LINE_BITS
            | oriel_ref_offset(channel) / ORIEL_CACHE_LINE;
 }
 
-ORIEL_INLINE int32_t oriel_call_pid(uint64_t call)
+ORIEL_INLINE uint32_t oriel_call_origin(uint64_t call)
 {
-    return (int32_t) (call >> ORIEL_CALL_PID_SHIFT);
+    return (uint32_t) (call >> ORIEL_CALL_ORIGIN_SHIFT);
 }
 
 ORIEL_INLINE oriel_ref_t oriel_call_channel(uint64_t call)

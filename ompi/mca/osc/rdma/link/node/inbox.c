@@ -62,7 +62,7 @@ static bool adopt(caller_t caller)
 static uint64_t adopt_stack(uint64_t call)
 {
     while (call != 0) {
-        caller_t caller = {.origin = oriel_peer_with_pid(oriel_call_pid(call))};
+        caller_t caller = {.origin = oriel_peer_with_number(oriel_call_origin(call))};
         if (caller.origin != NULL) {
             caller.channel =
                 oriel_peer_at(caller.origin, oriel_call_channel(call), sizeof *caller.channel);

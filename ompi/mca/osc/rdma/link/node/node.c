@@ -172,6 +172,7 @@ static void node_push(oriel_target_t *target, oriel_completion_t completion)
 
 static void node_close(oriel_target_t *target)
 {
+    oriel_peer_stop_using(target->memory.owner, &target->memory.usage);
     free(target);
 }
 
@@ -210,14 +211,18 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
     return MPI_SUCCESS;
 }
 
+static const oriel_peer_t *own_peer;
+
 static int poll_node(void)
 {
+    oriel_peers_poll(own_peer);
     return oriel_inbox_poll() + oriel_outbox_poll();
 }
 
 void oriel_node_listen(const oriel_window_t *window)
 {
     if (window->neighbor_count > 1) {
+        own_peer = window->self->peer;
         oriel_inbox_open(window->self->peer);
         oriel_progress_add(poll_node);
         if (window->neighbor_count < window->size) {

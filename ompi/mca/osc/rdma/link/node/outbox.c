@@ -18,12 +18,12 @@ enum {
 static oriel_outbox_t *all_outboxes;
 static oriel_outbox_t *active_outboxes; /* has all with a batch, and perhaps others */
 
-static void announce(oriel_outbox_t *outbox, const oriel_peer_t *self)
+static void announce(oriel_outbox_t *outbox)
 {
     oriel_channel_t *channel = outbox->channel;
     _Atomic uint64_t *doorbell = oriel_peer_doorbell(outbox->peer);
     outbox->call =
-        oriel_call_make(oriel_peer_card(self)->pid, oriel_segment_ref(channel, sizeof *channel));
+        oriel_call_make(outbox->peer->own_number, oriel_segment_ref(channel, sizeof *channel));
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
     do {
         channel->announced_before = top;
@@ -67,7 +67,7 @@ oriel_outbox_t *oriel_outbox_find(const oriel_node_target_t *node)
                                .next = all_outboxes,
                                .has_cma = oriel_settings.cma && oriel_cma_reaches(peer)};
     all_outboxes = outbox;
-    announce(outbox, node->super.window->self->peer);
+    announce(outbox);
     return outbox;
 }
 
