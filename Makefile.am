@@ -7,6 +7,9 @@ DEFS = -D_GNU_SOURCE -DORIEL_VERSION='"$(PACKAGE_VERSION)"'
 AM_CPPFLAGS = -I$(top_srcdir) -Dtypeof=__typeof__ $(HOST_CPPFLAGS) \
     -idirafter $(top_srcdir)/opal/mca/common/oriel/host/unshipped
 
+# Its path may hold any character, so it never passes through make.
+MPICC = "$$(. ./host.env && printf %s "$$MPICC")"
+
 # test/run sets WERROR=-Werror.
 warnings = -Wall -Wextra -Wmissing-prototypes -Wstrict-prototypes -Wshadow $(WERROR)
 language = -std=c11 -pthread $(warnings)
@@ -15,6 +18,7 @@ AM_CFLAGS = $(language) -O2 -fPIC
 # Shared objects are Automake "programs": Libtool would tie them to their installed path.
 componentdir = $(libdir)/oriel
 component_PROGRAMS =
+component_SCRIPTS =
 component_DATA =
 noinst_PROGRAMS =
 AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
@@ -22,6 +26,7 @@ AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
 CLEANFILES = $(component_DATA)
 
 include config/sources.am
+include ompi/mca/common/loader/Makefile.am
 include opal/mca/common/oriel/Makefile.am
 include opal/mca/mpool/oriel/Makefile.am
 include opal/mca/rcache/oriel/Makefile.am

@@ -1,12 +1,18 @@
 dnl Checks of the Open MPI that Oriel is built for.
 
 dnl ORIEL_OMPI_PROGRAM(VARIABLE, NAME)
-dnl Debian's plain names may lead to MPICH, so the suffixed ones come first.
+dnl Debian's plain names may lead to MPICH, so the suffixed ones come first. VARIABLE_IN_QUOTES is
+dnl the path as it must stand between single quotes. Neither goes into the Makefile.
 AC_DEFUN([ORIEL_OMPI_PROGRAM], [
     AC_PATH_PROGS([$1], [$2.openmpi $2], [], [$oriel_ompi_path])
     AS_IF([test -z "$$1"],
           [AC_MSG_ERROR([found no $2 in $oriel_ompi_path.
 Install Open MPI (Debian: libopenmpi-dev and openmpi-bin), or give its prefix: --with-ompi=PREFIX.])])
+    oriel_quote="s/'/'\"'\"'/g"
+    $1_IN_QUOTES=`AS_ECHO(["$$1"]) | $SED "$oriel_quote"`
+    AC_SUBST([$1_IN_QUOTES])
+    AM_SUBST_NOTMAKE([$1])
+    AM_SUBST_NOTMAKE([$1_IN_QUOTES])
 ])
 
 dnl Each series of Open MPI that Oriel supports has a file of facts, which is sourced here.

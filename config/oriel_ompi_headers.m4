@@ -57,8 +57,8 @@ Open MPI, config/bootstrap fetches it.])
 
     AC_MSG_CHECKING([whether those headers fit its libraries])
     oriel_saved_CPPFLAGS=$CPPFLAGS oriel_saved_LIBS=$LIBS
-    CPPFLAGS="$HOST_CPPFLAGS $CPPFLAGS -I$srcdir -idirafter $oriel_hosts/unshipped"
-    LIBS="$HOST_LIBS $HOST_RPATH $LIBS"
+    CPPFLAGS="-D_GNU_SOURCE $HOST_CPPFLAGS $CPPFLAGS -I$srcdir -idirafter $oriel_hosts/unshipped"
+    LIBS="$HOST_LIBS $HOST_RPATH $LIBS -ldl"
     AC_RUN_IFELSE([AC_LANG_SOURCE([[#include "config/headers_fit.c"]])], [AC_MSG_RESULT([yes])], [
         AC_MSG_RESULT([no])
         test ! -x conftest || ./conftest

@@ -16,7 +16,7 @@ source "opal/mca/common/oriel/host/$OMPI_SERIES.env"
 # configure may have been given it relative to the build directory.
 ompi_source=${OMPI_SOURCE:+$(cd "$build" && readlink -f "$OMPI_SOURCE")}
 
-unset OMPI_MCA_mca_base_component_path OMPI_MCA_osc
+unset OMPI_MCA_{,opal_}mca_base_component_path OMPI_MCA_osc
 # shellcheck disable=SC2086,SC2163 # a list of settings
 export $TEST_SETTINGS OMPI_MCA_mpi_yield_when_idle=1
 
@@ -48,8 +48,7 @@ output_lacks() {
 
 # only_components_in DIRECTORY: plain mpirun then loads these and the host's.
 only_components_in() {
-    eval "$("$orielrun" --env | grep PMIX_MCA_)"
-    export OMPI_MCA_mca_base_component_path=$1:SYSTEM_DEFAULT
+    export OMPI_MCA_opal_mca_base_component_path=$1:SYSTEM_DEFAULT
 }
 
 # Debian 13's mpirun crashes on any command line that has a ':'.

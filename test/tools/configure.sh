@@ -54,7 +54,7 @@ printf '%s\n' '#include_next <ompi_config.h>' '#undef OPAL_MAX_OBJECT_NAME' \
     '#define OPAL_MAX_OBJECT_NAME 128' >other/ompi_config.h
 refuses 'the headers are not of this installation' --with-ompi-source="$source" \
     CPPFLAGS="-I$scratch/other"
-output_has 'ompi_datatype_t has'
+output_has 'whose ompi_datatype_t has'
 
 if [[ -n $ompi_source && -n $UNINSTALLED_HEADERS ]]; then
     refuses --with-ompi-source=DIR

@@ -21,7 +21,7 @@ output_has 'usage: work_stealing'
 fail_where() {
     cat >"$scratch/wrapper" <<WRAPPER
 #!/bin/sh
-[ $1 "\$(printenv OMPI_MCA_mca_base_component_path | grep lib/oriel)" ] && exit 3
+[ $1 "\$(printenv OMPI_MCA_opal_mca_base_component_path | grep lib/oriel)" ] && exit 3
 exec "\$@"
 WRAPPER
     chmod +x "$scratch/wrapper"

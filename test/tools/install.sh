@@ -37,7 +37,7 @@ done
 components=$moved/lib/arch/oriel
 [[ -f $components/help-osc-rdma.txt ]] || fail "the help text is not beside the component"
 [[ ! -e $components/mca_btl_strict.so ]] || fail "btl strict is for tests only"
-succeeds ldd "$components/mca_osc_$OSC_NAME.so" "$components/mca_mpool_oriel.so"
+succeeds ldd "$components"/*.so
 output_has "$components/liboriel_common.so"
 output_lacks "$build/lib"
 

@@ -10,7 +10,7 @@ fi
 
 # shellcheck disable=SC2016 # each rank expands these
 succeeds test/hosts "$orielrun" -H nodea,nodeb,nodec \
-    sh -c 'echo "$(hostname) $OMPI_MCA_osc $OMPI_MCA_mca_base_component_path"'
+    sh -c 'echo "$(hostname) $OMPI_MCA_osc $OMPI_MCA_opal_mca_base_component_path"'
 for host in nodea nodeb nodec; do
     output_has "$host $OSC_NAME $build/lib/oriel:SYSTEM_DEFAULT"
 done
@@ -21,7 +21,7 @@ succeeds test/hosts "$orielrun" "--report=$name" -H nodea,nodeb printenv OMPI_MC
 (($(grep -cxF "$name" <<<"$output") == 2)) || fail "expected '$name' twice in:" "$output"
 directory="$scratch/\$(cd $scratch; touch ran)"
 mkdir -p "$directory"
-programs=(-H nodeb printenv OMPI_MCA_mca_base_component_path)
+programs=(-H nodeb printenv OMPI_MCA_opal_mca_base_component_path)
 ! mpirun_takes_several_programs || programs=(-n 1 -H nodea true : -n 1 "${programs[@]}")
 succeeds env "OMPI_MCA_mca_base_component_path=$directory" test/hosts "$orielrun" "${programs[@]}"
 output_has ":$directory:"

@@ -1,14 +1,15 @@
 #!/usr/bin/env bash
 # A user's component path stays, between Oriel's and the host's.
-# needs: all
+# needs: all test/tools/served_by
 source test/tools/common.bash
 
 variable=OMPI_MCA_mca_base_component_path
+effective=OMPI_MCA_opal_mca_base_component_path
 ours=$build/lib/oriel
 defaults=SYSTEM_DEFAULT:USER_DEFAULT
 theirs="$scratch/it's \$HOME & \"more\""
 mkdir "$theirs" "$scratch/other"
-show=(-n 1 printenv "$variable")
+show=(-n 1 printenv "$effective")
 
 succeeds "$orielrun" "${show[@]}"
 output_is "$ours:$defaults"
@@ -35,8 +36,15 @@ succeeds "$orielrun" --mca mca_base_component_path "$scratch/absent:$theirs" "${
 output_has "skipping $scratch/absent"
 output_has "$ours:$theirs:$defaults"
 
+# A path that is set after Oriel's is searched too.
+mkdir "$scratch/oriel"
+cp "$ours"/{lib*,mca_[homr]*}.so "$scratch/oriel"
+succeeds env "$effective=$scratch/oriel:$defaults" "$variable=$build/test/btl_strict/alone" \
+    "$MPIRUN" -n 1 --mca btl self,vader,strict "$served_by"
+output_has 'served by Oriel'
+
 # --env quotes for any shell, and using it twice adds nothing.
 export "$variable=$theirs"
 eval "$("$orielrun" --env)"
-succeeds sh -c "$("$orielrun" --env); printenv $variable"
+succeeds sh -c "$("$orielrun" --env); printenv $effective"
 output_is "$ours:$theirs:$defaults"

@@ -40,9 +40,10 @@ fails "$orielrun" --stock --report -n 2 "$served_by"
 output_has 'takes none of its options'
 succeeds env "OMPI_MCA_mca_base_component_path=$build/lib/oriel:$scratch" "$orielrun" --stock --env
 output_has "='$scratch:SYSTEM_DEFAULT"
+output_has ' OMPI_MCA_mca_base_component_path'
 eval "$("$orielrun" --stock --env)"
 succeeds env
-output_lacks _MCA_mca_base_component_path
+output_lacks _mca_base_component_path
 output_lacks OMPI_MCA_osc=
 succeeds "$MPIRUN" -n 2 --mca osc rdma "$served_by"
 output_is $'served by the host\nserved by the host'

@@ -9,7 +9,7 @@ if ! test/hosts true 2>/dev/null; then
 fi
 
 mkdir "$scratch/components"
-cp "$build"/lib/oriel/{mca_rcache_oriel.so,liboriel_common.so} "$scratch/components"
+cp "$build"/lib/oriel/{mca_rcache_oriel,liboriel_{rcache_oriel,loader,common}}.so "$scratch/components"
 only_components_in "$scratch/components"
 
 over_ofi() {

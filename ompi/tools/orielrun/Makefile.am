@@ -3,16 +3,11 @@
 noinst_SCRIPTS = bin/orielrun
 CLEANFILES += bin/orielrun
 
-orielrun_template = $(srcdir)/%D%/orielrun.in
-orielrun_facts = MPIRUN MPIRUN_OPTIONS_1 MPIRUN_OPTIONS_2 OMPI_VERSION OSC_NAME PACKAGE_VERSION \
-    PMIX_COMPONENT_PATH SETTINGS_PASS_A_SHELL
-
 # $(call write_orielrun,FILE,COMPONENTS) replaces FILE in one step, since it may be running.
-write_orielrun = $(SED) -e "s|[@]COMPONENTS@|$(2)|" \
-    $(foreach fact,$(orielrun_facts),-e 's|[@]$(fact)@|$($(fact))|') \
-    $(orielrun_template) >"$(1).new" && chmod 755 "$(1).new" && mv -f "$(1).new" "$(1)"
+write_orielrun = $(srcdir)/%D%/write_launcher "$(2)" >"$(1).new" && chmod 755 "$(1).new" \
+    && mv -f "$(1).new" "$(1)"
 
-bin/orielrun: $(orielrun_template) Makefile
+bin/orielrun: $(srcdir)/%D%/orielrun.in $(srcdir)/%D%/write_launcher host.env
 	$(AM_V_GEN)$(MKDIR_P) bin && $(call write_orielrun,$@,../lib/oriel)
 
 dist_man1_MANS = %D%/orielrun.1
@@ -40,8 +35,7 @@ install-exec-local:
 	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(modulefilesdir)/oriel"
 	components=$$(realpath -m --relative-to="$(DESTDIR)$(bindir)" "$(DESTDIR)$(componentdir)") \
 	    && $(call write_orielrun,$(DESTDIR)$(bindir)/orielrun,$$components)
-	$(srcdir)/%D%/write_modulefile $(PACKAGE_VERSION) $(OMPI_VERSION) "$(bindir)" \
-	    "$(componentdir)" $(OSC_NAME) "$(PMIX_COMPONENT_PATH)" >"$(modulefile)"
+	$(srcdir)/%D%/write_modulefile "$(bindir)" "$(componentdir)" >"$(modulefile)"
 	chmod 644 "$(modulefile)"
 
 .PHONY: uninstall-orielrun

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # orielrun --check, sourced by orielrun. The findings come from small jobs of the probe program.
-# shellcheck disable=SC2154 # the variables are orielrun's
+# shellcheck disable=SC2034,SC2154 # the variables are orielrun's
 
 readonly probe_seconds=60
 
@@ -33,7 +33,7 @@ check_open_mpi() {
     if [[ ! $in_path -ef $mpirun ]]; then
         finding 'plain mpirun' "PATH has ${in_path:-no mpirun}, not this Open MPI's" \
             "put ${mpirun%/*} first in PATH (on Debian: update-alternatives --config mpirun)"
-    elif [[ $(settings=() && probe selection 2>/dev/null) == *yes* ]]; then
+    elif [[ $(settings=() removals=() && probe selection 2>/dev/null) == *yes* ]]; then
         finding 'plain mpirun' 'selects Oriel in this environment'
     else
         # shellcheck disable=SC2016 # for the user to type

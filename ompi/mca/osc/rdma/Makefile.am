@@ -1,9 +1,11 @@
 # The name of its file depends on the host, which Automake cannot express for a program.
 noinst_PROGRAMS += lib/osc.so
-component_SCRIPTS = lib/oriel/mca_osc_$(OSC_NAME).so
-CLEANFILES += $(component_SCRIPTS)
+entries += osc_$(OSC_NAME)
+osc_library = lib/oriel/liboriel_osc_$(OSC_NAME).so
+component_SCRIPTS += $(osc_library)
+CLEANFILES += $(osc_library)
 
-lib/oriel/mca_osc_$(OSC_NAME).so: lib/osc.so
+$(osc_library): lib/osc.so
 	$(AM_V_GEN)ln -f lib/osc.so $@
 
 lib_osc_so_SOURCES = $(osc_rdma_sources)

@@ -20,7 +20,6 @@
 #include "opal/mca/common/oriel/host/mpi/lenient_hints.h"
 #include "ompi/mca/osc/rdma/parameters.h"
 #include "opal/mca/common/oriel/host/mpi/stock_osc.h"
-#include "opal/mca/common/oriel/host/version.h"
 
 OMPI_DECLSPEC extern ompi_osc_base_component_t ORIEL_OSC_COMPONENT;
 
@@ -30,9 +29,6 @@ static const mca_base_component_t public_name = {OMPI_OSC_BASE_VERSION_3_0_0,
 
 static int component_register(void)
 {
-    if (!oriel_host_matches("osc rdma")) {
-        return OMPI_ERR_NOT_AVAILABLE;
-    }
     oriel_parameters_register(&public_name);
     oriel_variables_register(&public_name);
     return OMPI_SUCCESS;

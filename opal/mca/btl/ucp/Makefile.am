@@ -1,11 +1,12 @@
 if HAVE_UCX
-component_PROGRAMS += lib/oriel/mca_btl_ucp.so lib/oriel/liboriel_ucp.so
+entries += btl_ucp
+component_PROGRAMS += lib/oriel/liboriel_btl_ucp.so lib/oriel/liboriel_ucp.so
 endif
 
-lib_oriel_mca_btl_ucp_so_SOURCES = %D%/component.c %D%/choice.c
-lib_oriel_mca_btl_ucp_so_SHORTNAME = ucp
-lib_oriel_mca_btl_ucp_so_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
-lib_oriel_mca_btl_ucp_so_LDADD = $(common_library) $(HOST_LIBS) -ldl
+lib_oriel_liboriel_btl_ucp_so_SOURCES = %D%/component.c %D%/choice.c
+lib_oriel_liboriel_btl_ucp_so_SHORTNAME = ucp
+lib_oriel_liboriel_btl_ucp_so_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
+lib_oriel_liboriel_btl_ucp_so_LDADD = $(common_library) $(HOST_LIBS) -ldl
 
 # The driver: only this links to UCX.
 lib_oriel_liboriel_ucp_so_SOURCES = $(ucp_driver_sources) %D%/choice.c %D%/key_cache.c
@@ -13,7 +14,7 @@ lib_oriel_liboriel_ucp_so_SHORTNAME = driver
 lib_oriel_liboriel_ucp_so_CFLAGS = $(AM_CFLAGS) $(UCX_CPPFLAGS) -fvisibility=hidden -fno-plt
 lib_oriel_liboriel_ucp_so_LDADD = $(common_library) $(UCX_LIBS) $(HOST_LIBS)
 
-$(lib_oriel_mca_btl_ucp_so_OBJECTS) $(lib_oriel_liboriel_ucp_so_OBJECTS): $(flag_inputs) \
+$(lib_oriel_liboriel_btl_ucp_so_OBJECTS) $(lib_oriel_liboriel_ucp_so_OBJECTS): $(flag_inputs) \
     $(srcdir)/%D%/Makefile.am
 
 # The unit tests test/unit/ucp_NAME.c get NAME.c, which needs neither Open MPI nor UCX.

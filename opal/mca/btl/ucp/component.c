@@ -5,7 +5,6 @@
 #include "opal/mca/btl/ucp/choice.h"
 #include "opal/mca/btl/ucp/driver.h"
 #include "opal/mca/common/oriel/host/parameter.h"
-#include "opal/mca/common/oriel/host/version.h"
 #include "opal/util/output.h"
 
 #include <dlfcn.h>
@@ -41,9 +40,6 @@ static void register_number(const char *name, unsigned *storage, unsigned initia
 
 static int component_register(void)
 {
-    if (!oriel_host_matches("btl ucp")) {
-        return OPAL_ERR_NOT_AVAILABLE;
-    }
     register_number("key_size", &settings.key_size, 120,
                     "Bytes for UCX's packed key in each registration handle, at most 248. It must "
                     "be the same on all ranks");

@@ -11,7 +11,6 @@
 #include "opal/mca/common/oriel/host/osc_name.h"
 #include "opal/mca/common/oriel/host/threads.h"
 #include "opal/mca/common/oriel/host/parameter.h"
-#include "opal/mca/common/oriel/host/version.h"
 #include "opal/mca/common/oriel/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
 #include "opal/mca/mpool/oriel/malloc_module.h"
@@ -173,9 +172,6 @@ static int read_counter(const mca_base_pvar_t *variable, void *value, void *obje
 static int component_register(void)
 {
     const mca_base_component_t *component = &mca_mpool_oriel_component.mpool_version;
-    if (!oriel_host_matches("mpool oriel")) {
-        return OPAL_ERR_NOT_AVAILABLE;
-    }
     oriel_host_announce_osc();
     enable = fork_copy = true;
     priority = DEFAULT_PRIORITY;

@@ -9,7 +9,6 @@
 
 #include "opal/mca/common/oriel/host/osc_name.h"
 #include "opal/mca/common/oriel/host/parameter.h"
-#include "opal/mca/common/oriel/host/version.h"
 
 #include <string.h>
 
@@ -109,9 +108,6 @@ static void register_monitor_parameter(void)
 
 static int component_register(void)
 {
-    if (!oriel_host_matches("rcache oriel")) {
-        return OPAL_ERR_NOT_AVAILABLE;
-    }
     oriel_host_announce_osc();
     replace_grdma = true;
     register_parameter("replace_grdma", "Serve the BTLs that ask for the cache named grdma",
