@@ -95,16 +95,6 @@ static void complain(const oriel_parameter_t *parameter, const char *name, const
     }
 }
 
-/* Where a stock component has registered the name first, the host would keep showing its help. */
-static void replace_help(mca_base_var_t *variable, const char *help)
-{
-    char *copy = strdup(help);
-    if (copy != NULL) {
-        free(variable->mbv_description);
-        variable->mbv_description = copy;
-    }
-}
-
 void oriel_parameter_register(const mca_base_component_t *component,
                               const oriel_parameter_t *parameter)
 {
@@ -130,7 +120,6 @@ void oriel_parameter_register(const mca_base_component_t *component,
     if (index < 0 || mca_base_var_get(index, &variable) != OPAL_SUCCESS) {
         return;
     }
-    replace_help((mca_base_var_t *) variable, parameter->help);
     const char *text = text_of(variable);
     if (text != NULL && (is_refused || (width != 0 && !is_valid(parameter, text)))) {
         complain(parameter, variable->mbv_full_name, text);
