@@ -11,6 +11,8 @@
 // run: ranks=1 routes=direct args=overlap args=new aborts stderr=\[0x200000020, 0x200000060\)
 // run: ranks=1 routes=direct args=overlap args=old aborts stderr=\[0x200000000, 0x200000040\)
 // run: ranks=1 routes=direct args=too_early aborts stderr=epoch
+// run: ranks=1 routes=direct args=no_locks aborts stderr=MPI_Win_lock is not allowed: .* no_locks
+// run: ranks=2 routes=message args=unflushed aborts stderr=0x200000088\) is not .* rank 1
 // run: ranks=2 routes=strict args=range args=near aborts stderr=0x200000000, 0x200000040
 // run: ranks=2 routes=ucp args=range args=near full aborts stderr=0x200000000, 0x200000040
 #include "support/check.h"
@@ -26,7 +28,11 @@ int main(int argc, char **argv)
     EXPECT(address_of(page), address);
     MPI_Win win;
     int64_t value = 1;
-    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, "no_locks", part("no_locks") ? "true" : "false");
+    MPI_Win_create_dynamic(info, MPI_COMM_WORLD, &win);
+    MPI_Info_free(&info);
     MPI_Win_attach(win, page, 0x40);
     MPI_Win_attach(win, page + 0x800, 0x40);
     MPI_Barrier(MPI_COMM_WORLD);
@@ -35,6 +41,13 @@ int main(int argc, char **argv)
         MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win);
         MPI_Put(&value, 1, WORD, next, address + 0x80, 1, WORD, win);
         MPI_Win_unlock(next, win);
+    }
+    if (part("no_locks")) {
+        MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win);
+    }
+    if (part("unflushed") && rank == 0) { /* the free is tolerated, and finds this error */
+        MPI_Win_lock(MPI_LOCK_SHARED, next, 0, win);
+        MPI_Put(&value, 1, WORD, next, address + 0x80, 1, WORD, win);
     }
     if (part("overlap")) {
         MPI_Win_attach(win, page + 0x20, 0x40);

@@ -1,4 +1,4 @@
-// Open MPI may run out of memory just after Oriel has made a window, and then destroys the window
+// Open MPI may run out of memory just after Oriel has made a window, and then releases the window
 // without freeing it. Other windows stay whole.
 // run: ranks=1,2 routes=direct
 #include "support/window.h"

@@ -115,6 +115,11 @@ static void spelled(void)
         expect_hint(window.win, key, hints[i].other);
         expect_hint(window.win, "a_key_nobody_knows", "missing");
         try_hint(window.win, key, spellings[i].invalid, hints[i].other);
+        if (!route_is_nic()) { /* exact and sloppy values in turn */
+            set_hint(window.win, key, hints[i].usual);
+            try_hint(window.win, key, spellings[i].other, hints[i].other);
+            set_hint(window.win, key, hints[i].usual);
+        }
         window_close(&window);
 
         window = open_with_hint(ALLOCATED, key, spellings[i].invalid);

@@ -45,7 +45,10 @@ static const oriel_parameter_t parameters[] = {
      .help = "Write that summary to this file as JSON instead. The lowest reporting rank decides"},
     {SETTING(audit, BOOL, 1),
      .help = "Report memory that is freed while attached, regions that are never detached, and "
-             "origin buffers that change before their operation completes. Slow"},
+             "origin buffers that change before their operation completes. Slow. Implies strict"},
+    {SETTING(strict, BOOL, 2),
+     .help = "Treat as errors the mistakes that Open MPI's own components let through, such as "
+             "freeing a locked window. Otherwise they get a warning where they would abort"},
     {SETTING(progress_thread, BOOL, 2),
      .help = "Serve ranks on other nodes from a thread while this one computes. Open MPI then "
              "takes all of its locks, as under MPI_THREAD_MULTIPLE"},

@@ -14,7 +14,7 @@ int oriel_free(ompi_win_t *win);
 /** Release whatever the module has, without a word to its peers. The caller holds the lock. */
 void oriel_module_destroy(oriel_module_t *module);
 
-/** Notice if the host destroys this window without calling oriel_free. */
+/** Keep the host from destroying this window until oriel_free has been called. */
 void oriel_free_watch(ompi_win_t *win);
 
 /* attach.c */
@@ -64,6 +64,9 @@ int oriel_complete(ompi_win_t *win);
 int oriel_wait(ompi_win_t *win);
 int oriel_test(ompi_win_t *win, int *flag);
 void oriel_partners_clear(oriel_partners_t *partners);
+/** End the epoch of an MPI_Win_start that was set aside, if there is one. The caller holds the
+ * lock. */
+void oriel_complete_set_aside(oriel_module_t *module);
 
 /* passive.c */
 int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win);
@@ -75,5 +78,7 @@ int oriel_flush(int rank, ompi_win_t *win);
 int oriel_flush_all(ompi_win_t *win);
 int oriel_flush_local(int rank, ompi_win_t *win);
 int oriel_flush_local_all(ompi_win_t *win);
+/** End a passive-target epoch of any kind. The caller holds the lock. */
+void oriel_release_locks(oriel_module_t *module);
 
 #endif /* ORIEL_CALLS_H */

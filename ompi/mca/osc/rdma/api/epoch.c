@@ -1,18 +1,50 @@
 #include "ompi/mca/osc/rdma/api/epoch.h"
 
-int oriel_fail_epoch(const oriel_module_t *module, const char *call)
+bool oriel_suits_osc_sm(const oriel_module_t *module)
+{
+    const ompi_win_t *win = module->window.win;
+    return win->w_flavor == MPI_WIN_FLAVOR_SHARED
+           || (win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE
+               && (module->window.neighbor_count == module->window.size
+                   || !ompi_group_have_remote_peers(win->w_group)));
+}
+
+int oriel_wrong_epoch(const oriel_module_t *module, const char *call, bool stock_runs_it)
 {
     static const char *const states[] = {
         [ORIEL_ACCESS_NONE] = "no access epoch is open",
+        [ORIEL_ACCESS_POST_AFTER_FENCE] = "no access epoch is open",
         [ORIEL_ACCESS_AFTER_FENCE] = "the last synchronization was MPI_Win_fence",
         [ORIEL_ACCESS_FENCE] = "operations since the last MPI_Win_fence await the next one",
         [ORIEL_ACCESS_START] = "the epoch of an MPI_Win_start is open",
         [ORIEL_ACCESS_LOCKS] = "the epoch of an MPI_Win_lock is open",
         [ORIEL_ACCESS_LOCK_ALL] = "the epoch of an MPI_Win_lock_all is open",
+        [ORIEL_ACCESS_MIXED_LOCKS] = "this process holds locks",
     };
-    return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC, "%s is not allowed here: %s%s.", call,
-                      states[module->access],
-                      module->exposed ? ", and an MPI_Win_post awaits its MPI_Win_wait" : "");
+    return oriel_fail_or_warn(
+        module->window.win, stock_runs_it, MPI_ERR_RMA_SYNC, "%s is not allowed here: %s%s.", call,
+        states[module->start_is_set_aside && !oriel_access_is_open(module) ? ORIEL_ACCESS_START
+                                                                           : module->access],
+        module->exposed ? ", and an MPI_Win_post awaits its MPI_Win_wait" : "");
+}
+
+int oriel_not_locked(const oriel_module_t *module, int rank, bool stock_runs_it)
+{
+    return oriel_fail_or_warn(module->window.win, stock_runs_it, MPI_ERR_RMA_SYNC,
+                              "Rank %d is not locked by this process.", rank);
+}
+
+void oriel_set_active_epoch_aside(oriel_module_t *module)
+{
+    if (module->access == ORIEL_ACCESS_START) {
+        module->start_is_set_aside = true;
+        for (int i = 0; i < module->started.count; i++) {
+            oriel_target_t *target = module->started.targets[i];
+            target->link->follow_post(target, target->standing.posts);
+        }
+    }
+    oriel_window_drain(&module->window, ORIEL_AT_TARGET);
+    oriel_change_access(module, ORIEL_ACCESS_NONE);
 }
 
 static void take_share_of_lock_all(oriel_module_t *module, oriel_target_t *target)
@@ -44,19 +76,22 @@ int oriel_admit(oriel_module_t *module, int rank, oriel_target_t **target)
         break;
     case ORIEL_ACCESS_START:
         if ((*target)->standing.started != module->epoch) {
-            return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
-                              "Rank %d is not in the group given to MPI_Win_start.", rank);
+            return oriel_fail_or_warn(module->window.win, oriel_suits_osc_sm(module),
+                                      MPI_ERR_RMA_SYNC,
+                                      "Rank %d is not in the group given to MPI_Win_start.", rank);
         }
         (*target)->link->follow_post(*target, (*target)->standing.posts);
         break;
     case ORIEL_ACCESS_LOCKS:
-        return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
-                          "Rank %d is not locked by this process.", rank);
+    case ORIEL_ACCESS_MIXED_LOCKS:
+        return oriel_not_locked(module, rank, oriel_suits_osc_sm(module));
     case ORIEL_ACCESS_LOCK_ALL:
         take_share_of_lock_all(module, *target);
         break;
     default:
-        return oriel_fail_epoch(module, "A one-sided operation");
+        return oriel_wrong_epoch(module, "A one-sided operation",
+                                 oriel_suits_osc_sm(module)
+                                     || module->access == ORIEL_ACCESS_POST_AFTER_FENCE);
     }
     (*target)->standing.admitted = module->epoch;
     return MPI_SUCCESS;

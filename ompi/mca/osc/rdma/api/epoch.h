@@ -20,7 +20,8 @@ ORIEL_INLINE oriel_target_t *oriel_admitted(const oriel_module_t *module, int ra
     return target != NULL && target->standing.admitted == module->epoch ? target : NULL;
 }
 
-/** Admit `rank`, waiting for its post or its share of MPI_Win_lock_all, or report why not. */
+/** Admit `rank`, waiting for its post or its share of MPI_Win_lock_all, or report why not. If no
+ *  epoch covers it and that is tolerated, this succeeds without admitting it. */
 int oriel_admit(oriel_module_t *module, int rank, oriel_target_t **target);
 
 /** End every admission. */
@@ -35,7 +36,20 @@ ORIEL_INLINE bool oriel_access_is_open(const oriel_module_t *module)
     return module->access > ORIEL_ACCESS_AFTER_FENCE;
 }
 
-/** MPI_ERR_RMA_SYNC: `call` does not go with the epoch that is open, or with there being none. */
-int oriel_fail_epoch(const oriel_module_t *module, const char *call) __attribute__((cold));
+/** Whether the window is one that osc/sm takes. That component completes each operation at once and
+ *  checks no epochs, only that locks, starts and posts are paired. */
+bool oriel_suits_osc_sm(const oriel_module_t *module) __attribute__((cold));
+
+/** oriel_fail_or_warn: `call` does not go with the epoch that is open, or with there being none. */
+int oriel_wrong_epoch(const oriel_module_t *module, const char *call, bool stock_runs_it)
+    __attribute__((cold));
+
+/** oriel_fail_or_warn: the caller holds no lock on `rank`. */
+int oriel_not_locked(const oriel_module_t *module, int rank, bool stock_runs_it)
+    __attribute__((cold));
+
+/** Make way for another epoch inside that of a fence or an MPI_Win_start, by completing its
+ *  operations. MPI_Win_complete remains due. */
+void oriel_set_active_epoch_aside(oriel_module_t *module) __attribute__((cold));
 
 #endif /* ORIEL_EPOCH_H */

@@ -63,15 +63,36 @@ void oriel_barrier(oriel_module_t *module)
 }
 
 /* Whatever the assertions, no rank may touch a target that has not reached this fence. */
+ORIEL_INLINE void fence(oriel_module_t *module, int assertion)
+{
+    oriel_barrier(module);
+    oriel_change_access(module, assertion & MPI_MODE_NOSUCCEED ? ORIEL_ACCESS_NONE
+                                                               : ORIEL_ACCESS_AFTER_FENCE);
+}
+
+/* osc/pt2pt refuses a fence only under a lock, and osc/sm never. Locks outlast it. */
+static ORIEL_NOINLINE __attribute__((cold)) int fence_in_other_epoch(oriel_module_t *module,
+                                                                     int assertion)
+{
+    bool is_passive = oriel_is_passive(module);
+    int error =
+        oriel_wrong_epoch(module, "MPI_Win_fence", !is_passive || oriel_suits_osc_sm(module));
+    if (error == MPI_SUCCESS && is_passive) {
+        oriel_barrier(module);
+    } else if (error == MPI_SUCCESS) {
+        oriel_set_active_epoch_aside(module);
+        fence(module, assertion);
+    }
+    return error;
+}
+
 int oriel_fence(int assertion, ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
-    if (module->access > ORIEL_ACCESS_FENCE || module->exposed) {
-        return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_fence"));
+    if (ORIEL_UNLIKELY(module->access > ORIEL_ACCESS_FENCE || module->exposed)) {
+        return oriel_finish_sync(module, fence_in_other_epoch(module, assertion));
     }
-    oriel_barrier(module);
-    oriel_change_access(module, assertion & MPI_MODE_NOSUCCEED ? ORIEL_ACCESS_NONE
-                                                               : ORIEL_ACCESS_AFTER_FENCE);
+    fence(module, assertion);
     return oriel_finish_sync(module, MPI_SUCCESS);
 }

@@ -17,6 +17,7 @@ void oriel_module_destroy(oriel_module_t *module)
 {
     oriel_partners_clear(&module->started);
     oriel_partners_clear(&module->posted);
+    free(module->lock_modes);
     oriel_window_close(&module->window);
 
     oriel_table_destroy(module->empty_table);
@@ -27,53 +28,59 @@ void oriel_module_destroy(oriel_module_t *module)
     free(module);
 }
 
-/* Even when the free fails, the host drops the window's info and its Fortran handle, and then calls
- * its error handler. This stand-in handler puts things back before the real one runs. */
 static void restore_window(MPI_Win *handle, int *error, ...)
 {
     ompi_win_t *win = *handle;
     oriel_module_t *module = oriel_module_of(win);
+    PMPI_Errhandler_free(&win->error_handler);
     win->w_f_to_c_index = module->refused_free.fortran_handle;
     win->error_handler = module->refused_free.handler;
     ompi_errhandler_invoke(win->error_handler, win, win->errhandler_type, *error, "MPI_Win_free");
 }
 
+/* Even when the free fails, the host drops the window's info and its Fortran handle, without which
+ * a Fortran program could not unlock the window and free it again. The handle is hidden from the
+ * host meanwhile. Only the error handler runs between that and the program, so one of Oriel's goes
+ * first and puts the handle back. Without memory for it, the handle is lost. */
 static void keep_window_whole(ompi_win_t *win)
 {
-    static ompi_errhandler_t stand_in = {.eh_lang = OMPI_ERRHANDLER_LANG_C,
-                                         .eh_win_fn = restore_window};
     oriel_module_t *module = oriel_module_of(win);
     module->refused_free.fortran_handle = win->w_f_to_c_index;
     module->refused_free.handler = win->error_handler;
-    win->w_f_to_c_index = -1;
-    win->error_handler = &stand_in;
     OBJ_RETAIN(win->super.s_info);
+    MPI_Errhandler restorer = MPI_ERRHANDLER_NULL;
+    if (PMPI_Win_create_errhandler(restore_window, &restorer) == MPI_SUCCESS) {
+        win->error_handler = restorer;
+    } else {
+        opal_pointer_array_set_item(&ompi_mpi_windows, win->w_f_to_c_index, NULL);
+    }
+    win->w_f_to_c_index = -1;
 }
 
-static void let_go_of(ompi_win_t *win)
-{
-    ((opal_object_t *) win)->obj_class = OBJ_CLASS(ompi_win_t);
-    oriel_info_unsubscribe(win);
-    oriel_ledger_strike(oriel_module_of(win));
-}
-
-/* The host destroys a window without freeing it if it runs out of memory just after making it. The
- * module stays, since neighbors may use its memory, but serves no message: that would need the
- * window. */
-static void on_abandoned(ompi_win_t *win)
-{
-    oriel_enter();
-    oriel_message_stop_listening(&oriel_module_of(win)->window);
-    let_go_of(win);
-    oriel_leave();
-}
-
+/* The host releases a window without freeing it if it runs out of memory just after making it.
+ * Other ranks may use it all the same, so the module holds a reference. */
 void oriel_free_watch(ompi_win_t *win)
 {
-    typedef ompi_win_t oriel_watched_win_t;
-    static OBJ_CLASS_INSTANCE(oriel_watched_win_t, ompi_win_t, NULL, on_abandoned);
-    opal_class_initialize(OBJ_CLASS(oriel_watched_win_t));
-    ((opal_object_t *) win)->obj_class = OBJ_CLASS(oriel_watched_win_t);
+    OBJ_RETAIN(win);
+}
+
+/* The stock components free a window in any epoch. Other ranks may wait for this one's locks or its
+ * MPI_Win_complete. An exposure needs no end: the barrier of the free completes all operations. */
+static int end_epochs(oriel_module_t *module)
+{
+    if (!oriel_access_is_open(module) && !module->exposed && !module->start_is_set_aside) {
+        return MPI_SUCCESS;
+    }
+    int error = oriel_wrong_epoch(module, "MPI_Win_free", true);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (oriel_is_passive(module)) {
+        oriel_release_locks(module);
+    }
+    oriel_set_active_epoch_aside(module);
+    oriel_complete_set_aside(module);
+    return oriel_errors_take(&module->window.errors);
 }
 
 int oriel_free(ompi_win_t *win)
@@ -85,8 +92,7 @@ int oriel_free(ompi_win_t *win)
         /* Left open by the program. All ranks are past the host's last barrier. */
         oriel_message_finalize();
         oriel_progress_stop();
-    } else if (oriel_access_is_open(module) || module->exposed) {
-        error = oriel_fail_epoch(module, "MPI_Win_free");
+    } else if ((error = end_epochs(module)) != MPI_SUCCESS) {
         keep_window_whole(win);
     } else {
         oriel_node_gpu_quiesce(&module->window);
@@ -98,8 +104,10 @@ int oriel_free(ompi_win_t *win)
         oriel_progress_now();
     }
     if (error == MPI_SUCCESS) {
-        let_go_of(win);
+        oriel_info_unsubscribe(win);
+        oriel_ledger_strike(module);
         oriel_module_destroy(module);
+        OBJ_RELEASE(win);
     }
     oriel_leave();
     return error;

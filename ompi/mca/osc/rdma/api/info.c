@@ -159,8 +159,8 @@ static void take_effect(ompi_win_t *win, const char *key, const char *text)
 {
     bool flag = strcmp(text, "true") == 0;
     if (strcmp(key, "no_locks") == 0) {
-        win->w_flags = (uint16_t) (flag ? win->w_flags | OMPI_WIN_NO_LOCKS
-                                        : win->w_flags & ~OMPI_WIN_NO_LOCKS);
+        /* Not OMPI_WIN_NO_LOCKS, with which the host would refuse a lock and name no cause. */
+        oriel_module_of(win)->no_locks = flag;
     } else if (strcmp(key, "blocking_fence") == 0) {
         oriel_module_of(win)->fence_sleeps = flag;
     }
@@ -184,8 +184,14 @@ static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t
     value_t asked = normalized(text);
     reader_t *read = reader_of_changes(oriel_module_of(win), key);
     const char *accepted = read != NULL ? read(asked.text) : NULL;
-    return present.text[0] != '\0' ? report(win, key, accepted != NULL ? accepted : present.text)
-                                   : NULL;
+    if (present.text[0] == '\0') {
+        return NULL;
+    }
+    oriel_info_text_t in_effect = report(win, key, accepted != NULL ? accepted : present.text);
+    if (in_effect != NULL && strcmp(in_effect, text) != 0) {
+        oriel_host_report_overrule(object->s_info, key);
+    }
+    return in_effect;
 }
 
 void oriel_info_init(void)
@@ -262,6 +268,7 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh
 
     report(win, "oriel_version", ORIEL_VERSION);
     report_given(win, info, "no_locks", read_flag, flag_text(oriel_settings.no_locks));
+    oriel_module_of(win)->made_with_no_locks = oriel_module_of(win)->no_locks;
     report_given(win, info, "blocking_fence", read_flag, "false");
     report_given(win, info, "same_size", read_flag, "false");
     report_given(win, info, "same_disp_unit", read_flag, "false");

@@ -59,12 +59,40 @@ static int check_fits(ompi_win_t *win, const char *from, uint64_t bytes, const c
                       from, bytes, to, room);
 }
 
+MPI_Datatype oriel_integer_of_size(size_t bytes)
+{
+    switch (bytes) {
+    case sizeof(uint8_t):
+        return MPI_UINT8_T;
+    case sizeof(uint16_t):
+        return MPI_UINT16_T;
+    case sizeof(uint32_t):
+        return MPI_UINT32_T;
+    case sizeof(uint64_t):
+        return MPI_UINT64_T;
+    default:
+        return NULL;
+    }
+}
+
 static const char *name_of(const described_t *described)
 {
     return described->base != NULL ? described->base->name : "a mixture of types";
 }
 
-static int check_reduction(ompi_win_t *win, const oriel_call_t *call, const described_t *target,
+/* The stock components compare the bits of any type. */
+static ORIEL_NOINLINE int compare_as_integer(ompi_win_t *win, described_t *target)
+{
+    MPI_Datatype integer = oriel_integer_of_size(target->element.plain_size);
+    int error = oriel_fail_or_warn(win, integer != NULL, MPI_ERR_TYPE,
+                                   "MPI_Compare_and_swap is not defined on %s.", name_of(target));
+    if (error == MPI_SUCCESS) {
+        target->element = oriel_predefined_of(integer);
+    }
+    return error;
+}
+
+static int check_reduction(ompi_win_t *win, const oriel_call_t *call, described_t *target,
                            const described_t *operand)
 {
     if (call->operation == ORIEL_OPERATIONS) {
@@ -77,8 +105,7 @@ static int check_reduction(ompi_win_t *win, const oriel_call_t *call, const desc
     }
     if (!oriel_predefined_has(target->element, call->operation)) {
         return call->operation == ORIEL_COMPARE_SWAP
-                   ? oriel_fail(win, MPI_ERR_TYPE, "MPI_Compare_and_swap is not defined on %s.",
-                                name_of(target))
+                   ? compare_as_integer(win, target)
                    : oriel_fail(win, MPI_ERR_OP, "%s is not defined on %s.", call->op->o_name,
                                 name_of(target));
     }
@@ -187,31 +214,51 @@ static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *tran
     return MPI_SUCCESS;
 }
 
-static int issue(oriel_module_t *module, const oriel_call_t *call, MPI_Request *request)
+ORIEL_INLINE int issue_to(oriel_target_t *target, const oriel_call_t *call,
+                          oriel_transfer_t *transfer, MPI_Request *request)
 {
-    ompi_win_t *win = module->window.win;
-    oriel_transfer_t transfer;
-    oriel_target_t *target = oriel_admitted(module, call->rank);
     uint64_t address = 0;
-    if (request != NULL && !oriel_is_passive(module)) {
-        return oriel_fail_epoch(module, "A request-based operation, which needs a lock,");
-    }
-    int error = check_data(win, call, &transfer);
-    if (error == MPI_SUCCESS && target == NULL) {
-        error = oriel_admit(module, call->rank, &target);
-    }
-    if (error != MPI_SUCCESS) {
-        return error;
-    }
-    if (!oriel_target_address(target, call->disp, &address) && transfer.target.bytes != 0) {
-        return oriel_fail(win, MPI_ERR_RMA_RANGE,
+    if (!oriel_target_address(target, call->disp, &address) && transfer->target.bytes != 0) {
+        return oriel_fail(target->window->win, MPI_ERR_RMA_RANGE,
                           "The displacement %td, in units of %" PRId64
                           " bytes, overflows on rank %d.",
                           call->disp, target->disp_unit, call->rank);
     }
-    transfer.target.address += address;
-    return request != NULL ? hand_over_with_request(target, &transfer, request)
-                           : hand_over(target, &transfer);
+    transfer->target.address += address;
+    return request != NULL ? hand_over_with_request(target, transfer, request)
+                           : hand_over(target, transfer);
+}
+
+/* No synchronization call may follow, so it completes here, as it would under osc/sm. */
+static ORIEL_NOINLINE int issue_outside_epoch(oriel_target_t *target, const oriel_call_t *call,
+                                              oriel_transfer_t *transfer, MPI_Request *request)
+{
+    int error = issue_to(target, call, transfer, request);
+    oriel_target_drain(target, ORIEL_AT_TARGET);
+    return error == MPI_SUCCESS ? oriel_errors_take(&target->window->errors) : error;
+}
+
+static int issue(oriel_module_t *module, const oriel_call_t *call, MPI_Request *request)
+{
+    oriel_transfer_t transfer;
+    oriel_target_t *target = oriel_admitted(module, call->rank);
+    int error = MPI_SUCCESS;
+    if (request != NULL && !oriel_is_passive(module)) {
+        /* The stock components treat it as any other operation. */
+        error =
+            oriel_wrong_epoch(module, "A request-based operation, which needs a lock,",
+                              module->access != ORIEL_ACCESS_NONE || oriel_suits_osc_sm(module));
+    }
+    if (error == MPI_SUCCESS) {
+        error = check_data(module->window.win, call, &transfer);
+    }
+    if (error == MPI_SUCCESS && target == NULL) {
+        error = oriel_admit(module, call->rank, &target);
+        if (error == MPI_SUCCESS && ORIEL_UNLIKELY(target->standing.admitted != module->epoch)) {
+            return issue_outside_epoch(target, call, &transfer, request);
+        }
+    }
+    return error == MPI_SUCCESS ? issue_to(target, call, &transfer, request) : error;
 }
 
 int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)

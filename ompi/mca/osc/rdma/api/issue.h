@@ -25,6 +25,9 @@ typedef struct {
 /** `request` is NULL for the calls that have none. Takes the process lock. */
 int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request);
 
+/** The unsigned integer type of that many bytes, or NULL. */
+MPI_Datatype oriel_integer_of_size(size_t bytes);
+
 /** The target's address for a displacement. False if it overflows. */
 ORIEL_INLINE bool oriel_target_address(const oriel_target_t *target, ptrdiff_t disp,
                                        uint64_t *address)

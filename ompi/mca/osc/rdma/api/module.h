@@ -13,11 +13,13 @@
 
 typedef enum {
     ORIEL_ACCESS_NONE,
-    ORIEL_ACCESS_AFTER_FENCE, /* a fence epoch only if an operation follows */
+    ORIEL_ACCESS_POST_AFTER_FENCE, /* none either, but osc/rdma would take an operation */
+    ORIEL_ACCESS_AFTER_FENCE,      /* a fence epoch only if an operation follows */
     ORIEL_ACCESS_FENCE,
     ORIEL_ACCESS_START,
     ORIEL_ACCESS_LOCKS,
     ORIEL_ACCESS_LOCK_ALL,
+    ORIEL_ACCESS_MIXED_LOCKS, /* only after a tolerated mistake; see mixed_locks.h */
 } oriel_access_t;
 
 /** A group of MPI_Win_start or MPI_Win_post, kept translated until another is given. */
@@ -33,7 +35,8 @@ typedef struct {
     oriel_access_t access;
     oriel_window_t window;
 
-    int lock_count; /* in ORIEL_ACCESS_LOCKS */
+    int lock_count; /* of targets, in ORIEL_ACCESS_LOCKS and ORIEL_ACCESS_MIXED_LOCKS */
+    bool no_locks, made_with_no_locks;
     bool lock_all_unchecked;
     oriel_target_t *locked; /* by MPI_Win_lock_all, so far */
     bool exposed;           /* between post and wait */
@@ -42,6 +45,10 @@ typedef struct {
     bool loads_and_stores; /* the program has addresses of other ranks' memory */
     int first_with_memory; /* of the ranks on this node; 0 if none has any */
     bool fence_sleeps, accumulates_elementwise;
+
+    /* For tolerated mistakes. */
+    bool start_is_set_aside; /* MPI_Win_complete is still due, though `access` has moved on */
+    struct oriel_lock_modes *lock_modes; /* by rank; or NULL */
 
     oriel_control_t *control;
     opal_hash_table_t own_subscribers; /* the host window's, while it uses borrowed ones */

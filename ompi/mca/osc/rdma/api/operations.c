@@ -169,19 +169,29 @@ int oriel_rget_accumulate(const void *origin, int origin_count, MPI_Datatype ori
                    request);
 }
 
-static ORIEL_NOINLINE int refuse_type(ompi_win_t *win, const char *call, const char *wanted)
+static int wrong_type(ompi_win_t *win, bool stock_runs_it, const char *call, const char *wanted)
 {
     oriel_enter();
-    int error = oriel_fail(win, MPI_ERR_TYPE, "%s takes only %s.", call, wanted);
+    int error =
+        oriel_fail_or_warn(win, stock_runs_it, MPI_ERR_TYPE, "%s takes only %s.", call, wanted);
     oriel_leave();
     return error;
+}
+
+static ORIEL_NOINLINE int fetch_and_op_derived(const void *origin, void *result, MPI_Datatype type,
+                                               int rank, ptrdiff_t disp, MPI_Op op, ompi_win_t *win)
+{
+    int error = wrong_type(win, true, "MPI_Fetch_and_op", "predefined datatypes");
+    return error == MPI_SUCCESS ? oriel_get_accumulate(origin, 1, type, result, 1, type, rank, disp,
+                                                       1, type, op, win)
+                                : error;
 }
 
 int oriel_fetch_and_op(const void *origin, void *result, MPI_Datatype type, int rank,
                        ptrdiff_t disp, MPI_Op op, ompi_win_t *win)
 {
     if (ORIEL_UNLIKELY(!ompi_datatype_is_predefined(type))) {
-        return refuse_type(win, "MPI_Fetch_and_op", "predefined datatypes");
+        return fetch_and_op_derived(origin, result, type, rank, disp, op, win);
     }
     oriel_data_t data = {origin, 1, type};
     oriel_data_t fetched = {result, 1, type};
@@ -197,6 +207,7 @@ ORIEL_INLINE int swap(const unsigned char *values, void *result, MPI_Datatype ty
     return operate(win, call, NULL);
 }
 
+/* Either value may be in GPU memory. */
 static ORIEL_NOINLINE int swap_with_gpu(const void *origin, const void *compare, void *result,
                                         MPI_Datatype type, int rank, ptrdiff_t disp,
                                         ompi_win_t *win)
@@ -206,14 +217,27 @@ static ORIEL_NOINLINE int swap_with_gpu(const void *origin, const void *compare,
     return error == MPI_SUCCESS ? swap(values, result, type, rank, disp, win) : error;
 }
 
+/* The stock components compare the bits at the start of the buffer, whatever the type. */
+static ORIEL_NOINLINE int swap_other_type(const void *origin, const void *compare, void *result,
+                                          MPI_Datatype type, int rank, ptrdiff_t disp,
+                                          ompi_win_t *win)
+{
+    MPI_Datatype integer = oriel_integer_of_size(type->super.size);
+    bool is_word = integer != NULL && type->super.true_lb == 0
+                   && ompi_datatype_is_contiguous_memory_layout(type, 1);
+    int error = wrong_type(win, is_word, "MPI_Compare_and_swap",
+                           "predefined integer, logical and byte datatypes");
+    return error == MPI_SUCCESS ? swap_with_gpu(origin, compare, result, integer, rank, disp, win)
+                                : error;
+}
+
 int oriel_compare_and_swap(const void *origin, const void *compare, void *result, MPI_Datatype type,
                            int rank, ptrdiff_t disp, ompi_win_t *win)
 {
     unsigned char values[2 * sizeof(uint64_t)];
     size_t size = type->super.size;
     if (ORIEL_UNLIKELY(!ompi_datatype_is_predefined(type) || size > sizeof(uint64_t))) {
-        return refuse_type(win, "MPI_Compare_and_swap",
-                           "predefined integer, logical and byte datatypes");
+        return swap_other_type(origin, compare, result, type, rank, disp, win);
     }
     if (ORIEL_UNLIKELY(oriel_gpu_may_be_in_use())) {
         return swap_with_gpu(origin, compare, result, type, rank, disp, win);

@@ -2,35 +2,38 @@
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/lock_order.h"
+#include "ompi/mca/osc/rdma/api/mixed_locks.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 
-ORIEL_INLINE int check_may_lock(const oriel_module_t *module, const char *call, bool beside_locks)
+/* For a lock under no_locks, which osc/pt2pt reads only at creation, or in an active epoch. */
+static int make_way_for_lock(oriel_module_t *module, const char *call)
 {
-    if (!ompi_win_allow_locks(module->window.win)) {
-        return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
-                          "%s is not allowed: the window has no_locks set.", call);
+    int error = MPI_SUCCESS;
+    if (module->no_locks) {
+        error = oriel_fail_or_warn(
+            module->window.win, oriel_suits_osc_sm(module) || !module->made_with_no_locks,
+            MPI_ERR_RMA_SYNC, "%s is not allowed: the window has no_locks set.", call);
     }
-    if (oriel_access_is_open(module) && !(beside_locks && module->access == ORIEL_ACCESS_LOCKS)) {
-        return oriel_fail_epoch(module, call);
+    if (error == MPI_SUCCESS && oriel_access_is_open(module) && !oriel_is_passive(module)
+        && (error = oriel_wrong_epoch(module, call, oriel_suits_osc_sm(module))) == MPI_SUCCESS) {
+        oriel_set_active_epoch_aside(module);
     }
-    return MPI_SUCCESS;
+    return error;
 }
 
 ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
     oriel_target_t *target = oriel_window_known(&module->window, rank);
-    int error = check_may_lock(module, "MPI_Win_lock", true);
-    if (ORIEL_UNLIKELY(error == MPI_SUCCESS && target == NULL)) {
+    if (ORIEL_UNLIKELY(target == NULL)) {
         oriel_target_t *touched = NULL;
-        error = oriel_window_target(&module->window, rank, &touched);
+        int error = oriel_window_target(&module->window, rank, &touched);
+        if (error != MPI_SUCCESS) {
+            return error;
+        }
         target = touched;
     }
-    if (error != MPI_SUCCESS) {
-        return error;
-    }
-    if (target->standing.lock != ORIEL_UNLOCKED) {
-        return oriel_fail(module->window.win, MPI_ERR_RMA_SYNC,
-                          "Rank %d is already locked by this process.", rank);
+    if (ORIEL_UNLIKELY(target->standing.lock != ORIEL_UNLOCKED)) {
+        return oriel_mixed_lock(module, exclusive, rank, assertion);
     }
     module->access = ORIEL_ACCESS_LOCKS;
     module->lock_count++;
@@ -48,20 +51,30 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
     return MPI_SUCCESS;
 }
 
-int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
+static ORIEL_NOINLINE int lock_by_mistake(oriel_module_t *module, bool exclusive, int rank,
+                                          int assertion)
 {
-    oriel_enter();
-    int error = lock(oriel_module_of(win), lock_type == MPI_LOCK_EXCLUSIVE, rank, assertion);
-    oriel_leave();
-    return error;
+    int error = make_way_for_lock(module, "MPI_Win_lock");
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    return module->access > ORIEL_ACCESS_LOCKS
+               ? oriel_mixed_lock(module, exclusive, rank, assertion)
+               : lock(module, exclusive, rank, assertion);
 }
 
-static ORIEL_NOINLINE int refuse_unlock(oriel_module_t *module, int rank)
+int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
 {
-    oriel_target_t *target = NULL;
-    /* Admission names what is wrong with the rank. */
-    return module->access == ORIEL_ACCESS_LOCKS ? oriel_admit(module, rank, &target)
-                                                : oriel_fail_epoch(module, "MPI_Win_unlock");
+    oriel_module_t *module = oriel_module_of(win);
+    bool exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
+    oriel_enter();
+    int error =
+        ORIEL_UNLIKELY(module->no_locks
+                       || (oriel_access_is_open(module) && module->access != ORIEL_ACCESS_LOCKS))
+            ? lock_by_mistake(module, exclusive, rank, assertion)
+            : lock(module, exclusive, rank, assertion);
+    oriel_leave();
+    return error;
 }
 
 int oriel_unlock(int rank, ompi_win_t *win)
@@ -70,7 +83,7 @@ int oriel_unlock(int rank, ompi_win_t *win)
     oriel_enter();
     oriel_target_t *target = oriel_admitted(module, rank);
     if (ORIEL_UNLIKELY(target == NULL || module->access != ORIEL_ACCESS_LOCKS)) {
-        return oriel_finish_sync(module, refuse_unlock(module, rank));
+        return oriel_finish_sync(module, oriel_mixed_unlock(module, rank));
     }
     target->standing.admitted = 0;
     if (target->standing.lock == ORIEL_LOCK_UNCHECKED) {
@@ -103,7 +116,7 @@ static void release_lock_all(oriel_module_t *module)
 
 /* In rank order: this node's ranks, or on request all. Any other is locked when it is first
  * reached. */
-static int lock_at_once(oriel_module_t *module)
+ORIEL_INLINE int lock_at_once(oriel_module_t *module)
 {
     const oriel_window_t *window = &module->window;
     bool all = oriel_settings.locking_mode == ORIEL_LOCK_ALL_AT_ONCE;
@@ -119,19 +132,35 @@ static int lock_at_once(oriel_module_t *module)
     return MPI_SUCCESS;
 }
 
+ORIEL_INLINE int lock_all(oriel_module_t *module, int assertion)
+{
+    int error = MPI_SUCCESS;
+    oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
+    module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
+    oriel_full_fence();
+    if (!module->lock_all_unchecked && (error = lock_at_once(module)) != MPI_SUCCESS) {
+        release_lock_all(module);
+    }
+    return error;
+}
+
+static ORIEL_NOINLINE int lock_all_by_mistake(oriel_module_t *module, int assertion)
+{
+    int error = make_way_for_lock(module, "MPI_Win_lock_all");
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    return oriel_is_passive(module) ? oriel_mixed_lock_all(module, assertion)
+                                    : lock_all(module, assertion);
+}
+
 int oriel_lock_all(int assertion, ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
-    int error = check_may_lock(module, "MPI_Win_lock_all", false);
-    if (error == MPI_SUCCESS) {
-        oriel_change_access(module, ORIEL_ACCESS_LOCK_ALL);
-        module->lock_all_unchecked = assertion & MPI_MODE_NOCHECK;
-        oriel_full_fence();
-        if (!module->lock_all_unchecked && (error = lock_at_once(module)) != MPI_SUCCESS) {
-            release_lock_all(module);
-        }
-    }
+    int error = ORIEL_UNLIKELY(module->no_locks || oriel_access_is_open(module))
+                    ? lock_all_by_mistake(module, assertion)
+                    : lock_all(module, assertion);
     oriel_leave();
     return error;
 }
@@ -141,12 +170,21 @@ int oriel_unlock_all(ompi_win_t *win)
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
     if (module->access != ORIEL_ACCESS_LOCK_ALL) {
-        return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_unlock_all"));
+        return oriel_finish_sync(module, oriel_mixed_unlock_all(module));
     }
     release_lock_all(module);
     oriel_full_fence();
     oriel_progress_idle();
     return oriel_finish_sync(module, MPI_SUCCESS);
+}
+
+void oriel_release_locks(oriel_module_t *module)
+{
+    if (module->access == ORIEL_ACCESS_LOCK_ALL) {
+        release_lock_all(module);
+    } else {
+        oriel_mixed_release(module);
+    }
 }
 
 int oriel_sync(ompi_win_t *win)
@@ -159,16 +197,36 @@ int oriel_sync(ompi_win_t *win)
     return MPI_SUCCESS;
 }
 
+/* For a flush of a rank that has not been admitted under a lock. Under any lock, osc/pt2pt lets a
+ * process flush itself, and flush any rank locally. */
+static ORIEL_NOINLINE int find_flushed(oriel_module_t *module, int rank,
+                                       oriel_completion_t completion, oriel_target_t **target)
+{
+    if (module->access == ORIEL_ACCESS_LOCK_ALL) {
+        return oriel_admit(module, rank, target);
+    }
+    bool is_passive = oriel_is_passive(module);
+    bool suits_sm = oriel_suits_osc_sm(module);
+    int error = is_passive ? MPI_SUCCESS : oriel_wrong_epoch(module, "A flush", suits_sm);
+    if (error == MPI_SUCCESS) {
+        error = oriel_window_target(&module->window, rank, target);
+    }
+    if (error == MPI_SUCCESS && is_passive) {
+        error = oriel_not_locked(
+            module, rank, suits_sm || rank == module->window.rank || completion == ORIEL_LOCALLY);
+    }
+    return error;
+}
+
 static int drain_rank(oriel_module_t *module, int rank, oriel_completion_t completion)
 {
     oriel_target_t *target = oriel_admitted(module, rank);
     if (rank == MPI_PROC_NULL) {
         return MPI_SUCCESS;
     }
-    if (!oriel_is_passive(module)) {
-        return oriel_fail_epoch(module, "A flush");
-    }
-    int error = target != NULL ? MPI_SUCCESS : oriel_admit(module, rank, &target);
+    int error = oriel_is_passive(module) && target != NULL
+                    ? MPI_SUCCESS
+                    : find_flushed(module, rank, completion, &target);
     if (error == MPI_SUCCESS) {
         oriel_target_drain(target, completion);
     }
@@ -222,7 +280,10 @@ static int flush_all(ompi_win_t *win, oriel_completion_t completion)
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
     if (!oriel_is_passive(module)) {
-        return oriel_finish_sync(module, oriel_fail_epoch(module, "A flush"));
+        int error = oriel_wrong_epoch(module, "A flush", oriel_suits_osc_sm(module));
+        if (error != MPI_SUCCESS) {
+            return oriel_finish_sync(module, error);
+        }
     }
     if (module->window.busy != NULL) {
         oriel_window_drain(&module->window, completion);

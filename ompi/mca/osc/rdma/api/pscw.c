@@ -70,13 +70,18 @@ int oriel_post(ompi_group_t *group, int assertion, ompi_win_t *win)
     (void) assertion;
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
-    int error = module->exposed || module->access == ORIEL_ACCESS_FENCE
-                    ? oriel_fail_epoch(module, "MPI_Win_post")
-                    : set_partners(module, &module->posted, group);
+    if (ORIEL_UNLIKELY(module->exposed || module->access == ORIEL_ACCESS_FENCE)) {
+        int refusal = oriel_wrong_epoch(module, "MPI_Win_post", !module->exposed);
+        if (refusal != MPI_SUCCESS) {
+            oriel_leave();
+            return refusal;
+        }
+    }
+    int error = set_partners(module, &module->posted, group);
     if (error == MPI_SUCCESS) {
         module->exposed = true;
         if (module->access == ORIEL_ACCESS_AFTER_FENCE) {
-            module->access = ORIEL_ACCESS_NONE;
+            module->access = ORIEL_ACCESS_POST_AFTER_FENCE;
         }
         for (int i = 0; i < module->posted.count; i++) {
             module->posted.targets[i]->standing.completes++;
@@ -99,13 +104,9 @@ static void await_addressable(const oriel_module_t *module)
 }
 
 /* The first operation on each target is made to follow its post. */
-int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
+ORIEL_INLINE int start(oriel_module_t *module, ompi_group_t *group)
 {
-    (void) assertion;
-    oriel_module_t *module = oriel_module_of(win);
-    oriel_enter();
-    int error = oriel_access_is_open(module) ? oriel_fail_epoch(module, "MPI_Win_start")
-                                             : set_partners(module, &module->started, group);
+    int error = set_partners(module, &module->started, group);
     if (error == MPI_SUCCESS) {
         oriel_change_access(module, ORIEL_ACCESS_START);
         for (int i = 0; i < module->started.count; i++) {
@@ -114,27 +115,82 @@ int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
         }
         await_addressable(module);
     }
+    return error;
+}
+
+/* The locks go on admitting operations, so those must follow the posts from now on. */
+static int start_under_locks(oriel_module_t *module, ompi_group_t *group)
+{
+    int error = set_partners(module, &module->started, group);
+    for (int i = 0; i < module->started.count && error == MPI_SUCCESS; i++) {
+        oriel_target_t *target = module->started.targets[i];
+        target->link->follow_post(target, ++target->standing.posts);
+    }
+    module->start_is_set_aside = error == MPI_SUCCESS;
+    return error;
+}
+
+static ORIEL_NOINLINE __attribute__((cold)) int start_in_other_epoch(oriel_module_t *module,
+                                                                     ompi_group_t *group)
+{
+    bool has_started = module->access == ORIEL_ACCESS_START || module->start_is_set_aside;
+    int error =
+        oriel_wrong_epoch(module, "MPI_Win_start", !has_started && oriel_suits_osc_sm(module));
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (oriel_is_passive(module)) {
+        return start_under_locks(module, group);
+    }
+    oriel_set_active_epoch_aside(module);
+    return start(module, group);
+}
+
+int oriel_start(ompi_group_t *group, int assertion, ompi_win_t *win)
+{
+    (void) assertion;
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_enter();
+    int error = oriel_access_is_open(module) || module->start_is_set_aside
+                    ? start_in_other_epoch(module, group)
+                    : start(module, group);
     oriel_leave();
     return error;
+}
+
+ORIEL_INLINE void complete(const oriel_partners_t *started)
+{
+    for (int i = 0; i < started->count; i++) {
+        oriel_target_signal(started->targets[i], ORIEL_SIGNAL_COMPLETE);
+    }
+    /* The signal follows the operations, so only a range check at the target is worth waiting for.
+     */
+    for (int i = 0; i < started->count; i++) {
+        oriel_target_t *target = started->targets[i];
+        oriel_target_drain(target, target->link->on_network ? ORIEL_AT_TARGET : ORIEL_LOCALLY);
+    }
+}
+
+void oriel_complete_set_aside(oriel_module_t *module)
+{
+    if (module->start_is_set_aside) {
+        module->start_is_set_aside = false;
+        complete(&module->started);
+    }
 }
 
 int oriel_complete(ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
     oriel_enter();
-    if (module->access != ORIEL_ACCESS_START) {
-        return oriel_finish_sync(module, oriel_fail_epoch(module, "MPI_Win_complete"));
+    if (ORIEL_LIKELY(module->access == ORIEL_ACCESS_START)) {
+        complete(&module->started);
+        oriel_change_access(module, ORIEL_ACCESS_NONE);
+    } else if (module->start_is_set_aside) {
+        oriel_complete_set_aside(module);
+    } else {
+        return oriel_finish_sync(module, oriel_wrong_epoch(module, "MPI_Win_complete", false));
     }
-    for (int i = 0; i < module->started.count; i++) {
-        oriel_target_signal(module->started.targets[i], ORIEL_SIGNAL_COMPLETE);
-    }
-    /* The signal follows the operations, so only a range check at the target is worth waiting for.
-     */
-    for (int i = 0; i < module->started.count; i++) {
-        oriel_target_t *target = module->started.targets[i];
-        oriel_target_drain(target, target->link->on_network ? ORIEL_AT_TARGET : ORIEL_LOCALLY);
-    }
-    oriel_change_access(module, ORIEL_ACCESS_NONE);
     return oriel_finish_sync(module, MPI_SUCCESS);
 }
 

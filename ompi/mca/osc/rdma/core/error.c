@@ -19,6 +19,8 @@
 #include "opal/util/show_help.h"
 
 #include "ompi/mca/osc/rdma/core/memory.h"
+#include "ompi/mca/osc/rdma/core/settings.h"
+#include "opal/mca/common/oriel/host/mpi/errhandler.h"
 
 static const char help_file[] = "help-osc-rdma.txt";
 
@@ -48,7 +50,7 @@ void oriel_error_init(void)
 static bool should_print(const ompi_win_t *win, int error_class)
 {
     static uint64_t classes_printed;
-    if (win->error_handler == MPI_ERRORS_ARE_FATAL
+    if (oriel_host_errhandler_aborts(win->error_handler)
         || ompi_osc_base_framework.framework_verbose > 0) {
         return true;
     }
@@ -70,6 +72,11 @@ static bool can_read_help(void)
     return spare >= 0 && close(spare) == 0;
 }
 
+static const char *name_of(const ompi_win_t *win)
+{
+    return win->w_name[0] != '\0' ? win->w_name : "(unnamed)";
+}
+
 static void report(const ompi_win_t *win, const char *topic, int error_class, const char *cause)
 {
     (void) snprintf(last_cause, sizeof last_cause, "%s", cause);
@@ -81,9 +88,9 @@ static void report(const ompi_win_t *win, const char *topic, int error_class, co
         return;
     }
     /* Written here and now: opal_show_help goes by way of mpirun, and an abort can overtake it. */
-    char *text = opal_show_help_string(
-        help_file, topic, true, cause, win->w_name[0] != '\0' ? win->w_name : "(unnamed)",
-        win->w_group->grp_my_rank, ompi_mpi_errnum_get_string(error_class));
+    char *text =
+        opal_show_help_string(help_file, topic, true, cause, name_of(win),
+                              win->w_group->grp_my_rank, ompi_mpi_errnum_get_string(error_class));
     (void) fprintf(stderr, "%s\n", text != NULL ? text : cause);
     free(text);
 }
@@ -97,6 +104,31 @@ int oriel_fail(ompi_win_t *win, int error_class, const char *format, ...)
     va_end(arguments);
     report(win, "error", error_class, cause);
     return error_class;
+}
+
+int oriel_fail_or_warn(ompi_win_t *win, bool stock_runs_it, int error_class, const char *format,
+                       ...)
+{
+    static bool has_warned;
+    bool tolerated = stock_runs_it && !oriel_settings.strict && !oriel_settings.audit
+                     && oriel_host_errhandler_aborts(win->error_handler);
+    if (tolerated && (has_warned || !can_read_help())) {
+        return MPI_SUCCESS;
+    }
+    char cause[ORIEL_CAUSE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    (void) vsnprintf(cause, sizeof cause, format, arguments);
+    va_end(arguments);
+    if (!tolerated) {
+        report(win, "error", error_class, cause);
+        return error_class;
+    }
+    /* mpirun shows a topic once, however many ranks send it. */
+    has_warned = true;
+    opal_show_help(help_file, "tolerated", true, cause, name_of(win), win->w_group->grp_my_rank,
+                   ompi_mpi_errnum_get_string(error_class));
+    return MPI_SUCCESS;
 }
 
 int oriel_fail_range(ompi_win_t *win, int rank, uint64_t start, uint64_t length,

@@ -18,6 +18,12 @@ void oriel_error_init(void);
  *  for a handler of the user's, which may abort, print the first cause of each class. */
 int oriel_fail(struct ompi_win_t *win, int error_class, const char *format, ...) ORIEL_PRINTF(3, 4);
 
+/** For a mistake that Open MPI's own components let through if `stock_runs_it`. Where the error
+ *  would end such a job, warn and return MPI_SUCCESS: the caller then does what the program meant.
+ *  Otherwise, and under osc_rdma_strict or the audit, this is oriel_fail. */
+int oriel_fail_or_warn(struct ompi_win_t *win, bool stock_runs_it, int error_class,
+                       const char *format, ...) ORIEL_PRINTF(4, 5) __attribute__((cold));
+
 /** MPI_ERR_RMA_RANGE for `length` bytes at `start` on `rank`. In a window that is not dynamic,
  *  `nearest` is that rank's whole part of it. */
 int oriel_fail_range(struct ompi_win_t *win, int rank, uint64_t start, uint64_t length,

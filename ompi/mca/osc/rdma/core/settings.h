@@ -27,6 +27,7 @@ typedef struct {
     bool report;
     char *report_file; /* or NULL */
     bool audit;
+    bool strict;
 } oriel_settings_t;
 
 /* Guarded by the process lock. */

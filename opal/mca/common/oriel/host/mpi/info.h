@@ -20,6 +20,8 @@
  * oriel_host_report_set: set a key in such an object. Returns its own copy of the value, for a
  * callback to return, or NULL if memory ran out.
  *
+ * oriel_host_report_overrule: call it after that, if the user gave another value.
+ *
  * oriel_host_subscribe: follow the changes of a key. The callback may be called at once, also for a
  * key that it does not know, and must then return NULL. */
 #if ORIEL_HOST_IS_5
@@ -69,6 +71,11 @@ static inline oriel_info_text_t oriel_host_report_set(opal_info_t *report, const
     return copy;
 }
 
+static inline void oriel_host_report_overrule(opal_info_t *report, const char *key)
+{
+    (void) report, (void) key;
+}
+
 static inline void oriel_host_subscribe(opal_infosubscriber_t *object, const char *key,
                                         opal_key_interest_callback_t *callback)
 {
@@ -92,38 +99,53 @@ static inline bool oriel_host_report_hides(opal_info_t *report, const char *key)
     return false;
 }
 
-/* After each callback the host appends the user's own text under _OMPI_IN_key, and would report
- * that instead. It appends through the list's backward link and searches through the forward ones,
- * so a backward link to a siding keeps those entries out of every search. */
+/* After each callback the host appends the user's own text under _OMPI_IN_key, and reports that
+ * instead, even if it was invalid. No call of a component's runs in between, and nothing else lets
+ * MPI_Win_get_info give the value in effect. So where the two differ, and only there, the list's
+ * backward link is turned to a siding until the next change. The host appends through that link
+ * and searches through the forward ones, so it never finds its entry. */
 typedef struct {
     opal_info_t super;
-    opal_list_item_t *last_reported;
+    opal_list_item_t *last_reported; /* NULL while the list is whole */
     opal_list_item_t siding;
 } oriel_host_report_t;
 
-static inline void oriel_host_siding_open(oriel_host_report_t *report)
+static inline void oriel_host_report_construct(oriel_host_report_t *report)
 {
-    opal_list_item_t *end = opal_list_get_end(&report->super.super);
-    report->last_reported = (opal_list_item_t *) end->opal_list_prev;
-    report->siding.opal_list_next = end;
-    end->opal_list_prev = &report->siding;
+    report->last_reported = NULL;
 }
 
 /* Makes the list whole again, without what was on the siding. */
 static inline void oriel_host_siding_close(oriel_host_report_t *report)
 {
     opal_list_t *list = &report->super.super;
+    if (report->last_reported == NULL) {
+        return;
+    }
     report->last_reported->opal_list_next = report->siding.opal_list_next;
     report->siding.opal_list_next->opal_list_prev = report->last_reported;
     while (opal_list_get_last(list) != report->last_reported) {
         opal_list_item_t *entry = opal_list_remove_last(list);
         OBJ_RELEASE(entry);
     }
+    report->last_reported = NULL;
+}
+
+static inline void oriel_host_report_overrule(opal_info_t *info, const char *key)
+{
+    oriel_host_report_t *report = (oriel_host_report_t *) info;
+    char saved[2 * OPAL_MAX_INFO_KEY];
+    (void) snprintf(saved, sizeof saved, OPAL_INFO_SAVE_PREFIX "%s", key);
+    opal_info_delete(info, saved);
+    opal_list_item_t *end = opal_list_get_end(&info->super);
+    report->last_reported = (opal_list_item_t *) end->opal_list_prev;
+    report->siding.opal_list_next = end;
+    end->opal_list_prev = &report->siding;
 }
 
 static inline opal_info_t *oriel_host_report_create(void)
 {
-    static OBJ_CLASS_INSTANCE(oriel_host_report_t, opal_info_t, oriel_host_siding_open,
+    static OBJ_CLASS_INSTANCE(oriel_host_report_t, opal_info_t, oriel_host_report_construct,
                               oriel_host_siding_close);
     return (opal_info_t *) OBJ_NEW(oriel_host_report_t);
 }
@@ -135,7 +157,6 @@ static inline oriel_info_text_t oriel_host_report_set(opal_info_t *report, const
     oriel_host_siding_close((oriel_host_report_t *) report);
     OPAL_THREAD_UNLOCK(report->i_lock);
     bool is_set = opal_info_set(report, key, value) == OPAL_SUCCESS;
-    oriel_host_siding_open((oriel_host_report_t *) report);
 
     opal_info_entry_t *entry = NULL;
     OPAL_LIST_FOREACH(entry, &report->super, opal_info_entry_t)

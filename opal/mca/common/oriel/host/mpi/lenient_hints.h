@@ -1,5 +1,6 @@
 /* The host parses accumulate_ops and accumulate_order before any component sees them, and refuses
- * the window for a stray space or an unknown value. A hint must never do that.
+ * the window for a stray space or an unknown value. The manual promises that every key is read in
+ * any spelling and that an invalid value is ignored, and only these parsers run early enough.
  *
  * Its parsers are made after osc_init, so they are changed at the end of MPI_Init. Include this in
  * one file only.
