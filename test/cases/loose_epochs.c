@@ -14,12 +14,14 @@ static int begin(const char *name, int shared)
     static char full[64];
     int count;
     snprintf(full, sizeof full, "%s%s", shared ? "shared_" : "", name);
-    if (!part(full))
+    if (!part(full)) {
         return 0;
-    if (shared)
+    }
+    if (shared) {
         MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &comm);
-    else
+    } else {
         MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    }
     MPI_Comm_rank(comm, &here);
     MPI_Comm_size(comm, &count);
     other = (here + 1) % count;

@@ -71,8 +71,7 @@ ORIEL_INLINE void fence(oriel_module_t *module, int assertion)
 }
 
 /* osc/pt2pt refuses a fence only under a lock, and osc/sm never. Locks outlast it. */
-static ORIEL_NOINLINE __attribute__((cold)) int fence_in_other_epoch(oriel_module_t *module,
-                                                                     int assertion)
+static ORIEL_NOINLINE int fence_in_other_epoch(oriel_module_t *module, int assertion)
 {
     bool is_passive = oriel_is_passive(module);
     int error =

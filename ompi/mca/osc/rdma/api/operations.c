@@ -227,8 +227,9 @@ static ORIEL_NOINLINE int swap_other_type(const void *origin, const void *compar
                    && ompi_datatype_is_contiguous_memory_layout(type, 1);
     int error = wrong_type(win, is_word, "MPI_Compare_and_swap",
                            "predefined integer, logical and byte datatypes");
-    return error == MPI_SUCCESS ? swap_with_gpu(origin, compare, result, integer, rank, disp, win)
-                                : error;
+    return is_word && error == MPI_SUCCESS
+               ? swap_with_gpu(origin, compare, result, integer, rank, disp, win)
+               : error;
 }
 
 int oriel_compare_and_swap(const void *origin, const void *compare, void *result, MPI_Datatype type,

@@ -48,10 +48,12 @@ static ORIEL_NOINLINE int translate(oriel_module_t *module, oriel_partners_t *pa
     OBJ_RETAIN(group);
     *partners = (oriel_partners_t){group, calloc(count + 1, sizeof(oriel_target_t *)), (int) count};
     int *ranks = calloc(2 * count + 1, sizeof *ranks);
-    int error =
-        partners->targets != NULL && ranks != NULL
-            ? find_targets(module, partners, ranks)
-            : oriel_fail(module->window.win, MPI_ERR_NO_MEM, "There is no memory for a group.");
+    int error = MPI_ERR_NO_MEM;
+    if (partners->targets != NULL && ranks != NULL) {
+        error = find_targets(module, partners, ranks);
+    } else {
+        oriel_fail(module->window.win, error, "There is no memory for a group.");
+    }
     free(ranks);
     if (error != MPI_SUCCESS) {
         oriel_partners_clear(partners);
@@ -130,8 +132,7 @@ static int start_under_locks(oriel_module_t *module, ompi_group_t *group)
     return error;
 }
 
-static ORIEL_NOINLINE __attribute__((cold)) int start_in_other_epoch(oriel_module_t *module,
-                                                                     ompi_group_t *group)
+static ORIEL_NOINLINE int start_in_other_epoch(oriel_module_t *module, ompi_group_t *group)
 {
     bool has_started = module->access == ORIEL_ACCESS_START || module->start_is_set_aside;
     int error =
