@@ -17,7 +17,7 @@
 #endif
 
 /* For Oriel's own BTLs: some of its operations are messages that the target's process answers. */
-#define ORIEL_BTL_EMULATES_RDMA 0x40000000
+#define ORIEL_BTL_EMULATES_RDMA 0x20000000u
 
 static inline bool oriel_btl_is(const mca_btl_base_module_t *btl, const char *name)
 {
