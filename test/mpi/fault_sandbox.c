@@ -170,13 +170,15 @@ static void expect_closed_to_others(int fd)
     char as_peer[64], inherited[64];
     int status;
     snprintf(as_peer, sizeof as_peer, "/proc/%d/fd/%d", getpid(), fd);
-    snprintf(inherited, sizeof inherited, "/proc/self/fd/%d", fd);
+    int copy = dup(fd); /* a child loses Oriel's own descriptors of the pool */
+    snprintf(inherited, sizeof inherited, "/proc/self/fd/%d", copy);
     if (fork() == 0) {
         bool opens_for_owner = open_error(as_peer) == 0 && open_error(inherited) == 0;
         bool is_other = setgroups(0, NULL) == 0 && setgid(NOBODY) == 0 && setuid(NOBODY) == 0;
         _exit(!(opens_for_owner && is_other && open_error(as_peer) == EACCES
                 && open_error(inherited) == EACCES));
     }
+    close(copy);
     AT_LEAST(wait(&status), 1);
     EXPECT(status, 0);
 }
