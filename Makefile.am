@@ -5,7 +5,7 @@
 DEFS = -D_GNU_SOURCE -DORIEL_VERSION='"$(PACKAGE_VERSION)"'
 # Open MPI's headers for Arm and POWER use typeof, which -std=c11 turns off.
 AM_CPPFLAGS = -I$(top_srcdir) -Dtypeof=__typeof__ $(HOST_CPPFLAGS) \
-    -idirafter $(top_srcdir)/opal/mca/common/oriel/host/unshipped
+    -idirafter $(top_srcdir)/opal/mca/common/oriel/compat/unshipped
 
 # Its path may hold any character, so it never passes through make.
 MPICC = "$$(. ./host.env && printf %s "$$MPICC")"

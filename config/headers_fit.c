@@ -1,5 +1,5 @@
 /* For configure: compares what Open MPI's headers say with what its libraries were built with. */
-#include "opal/mca/common/oriel/host/mpi/layouts.h"
+#include "ompi/mca/common/loader/layouts.h"
 
 #include <dlfcn.h>
 
@@ -14,7 +14,7 @@ int main(void)
     int is_initialized;
     /* Without a call, the linker may leave the libraries out. */
     MPI_Initialized(&is_initialized);
-    if (!oriel_host_fits(lookup, why, sizeof why)) {
+    if (!oriel_compat_fits(lookup, why, sizeof why)) {
         printf("With these headers, Oriel would be %s.\n", why);
         return 1;
     }

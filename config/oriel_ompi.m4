@@ -17,7 +17,7 @@ Install Open MPI (Debian: libopenmpi-dev and openmpi-bin), or give its prefix: -
 
 dnl Each series of Open MPI that Oriel supports has a file of facts, which is sourced here.
 AC_DEFUN([ORIEL_READ_SERIES], [
-    oriel_hosts=$srcdir/opal/mca/common/oriel/host
+    oriel_hosts=$srcdir/opal/mca/common/oriel/compat
     OMPI_SERIES=${OMPI_VERSION%.*}
     AS_IF([test ! -f "$oriel_hosts/$OMPI_SERIES.env"], [
         oriel_known=`cd "$oriel_hosts" && echo *.env | $SED 's/\.env//g; s/ / or /g'`
@@ -27,7 +27,7 @@ Choose another with --with-ompi=PREFIX.])])
     AC_SUBST([OMPI_SERIES])
     AC_SUBST([OSC_NAME])
     AC_SUBST([SETTINGS_PASS_A_SHELL])
-    AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(srcdir)/opal/mca/common/oriel/host/$(OMPI_SERIES).env'])
+    AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(srcdir)/opal/mca/common/oriel/compat/$(OMPI_SERIES).env'])
 ])
 
 dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS, HOST_LIBS and, for programs, HOST_RPATH.

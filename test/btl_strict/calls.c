@@ -1,6 +1,6 @@
 #include "test/btl_strict/calls.h"
 
-#include "opal/mca/common/oriel/host/btl.h"
+#include "opal/mca/common/oriel/compat/btl.h"
 #include "test/btl_strict/engine.h"
 #include "test/btl_strict/queue.h"
 #include "test/btl_strict/settings.h"

@@ -7,8 +7,8 @@
 #include "opal_config.h"
 
 #include "opal/mca/btl/base/base.h"
-#include "opal/mca/common/oriel/host/btl_gpu.h"
-#include "opal/mca/common/oriel/host/modex.h"
+#include "opal/mca/common/oriel/compat/btl_gpu.h"
+#include "opal/mca/common/oriel/compat/modex.h"
 #include "opal/util/argv.h"
 #include "opal/util/proc.h"
 #include "test/btl_strict/calls.h"

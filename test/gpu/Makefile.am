@@ -1,7 +1,7 @@
 # The stand-in CUDA driver, which the device tests load by its path, and what goes with it.
 standin = test/gpu/libcuda.so.1
 standin_sources = $(wildcard $(srcdir)/test/gpu/driver/*.c)
-gpu_inputs = $(srcdir)/opal/mca/common/oriel/gpu/cuda_api.h $(srcdir)/test/gpu/driver/driver.h \
+gpu_inputs = $(srcdir)/opal/mca/common/oriel/accelerator/cuda_api.h $(srcdir)/test/gpu/driver/driver.h \
     $(test_headers) $(flag_inputs)
 gpu_link = $(MKDIR_P) $(@D) && $(CC) $(DEFS) $(AM_CPPFLAGS) $(language) -O2 -g -o $@
 

@@ -1,8 +1,8 @@
-/* What the tests use of the CUDA driver beyond opal/mca/common/oriel/gpu/cuda_api.h. */
+/* What the tests use of the CUDA driver beyond opal/mca/common/oriel/accelerator/cuda_api.h. */
 #ifndef ORIEL_TEST_CUDA_CALLS_H
 #define ORIEL_TEST_CUDA_CALLS_H
 
-#include "../../opal/mca/common/oriel/gpu/cuda_api.h"
+#include "../../opal/mca/common/oriel/accelerator/cuda_api.h"
 
 #define TEST_CUDA_CONSTANTS(X)                        \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                    \

@@ -10,8 +10,8 @@ orielrun=$build/bin/orielrun
 served_by=$build/test/tools/served_by
 # shellcheck source=config/host.env.in
 source "$build/host.env"
-# shellcheck source=opal/mca/common/oriel/host/5.0.env
-source "opal/mca/common/oriel/host/$OMPI_SERIES.env"
+# shellcheck source=opal/mca/common/oriel/compat/5.0.env
+source "opal/mca/common/oriel/compat/$OMPI_SERIES.env"
 
 # configure may have been given it relative to the build directory.
 ompi_source=${OMPI_SOURCE:+$(cd "$build" && readlink -f "$OMPI_SOURCE")}

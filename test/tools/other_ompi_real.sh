@@ -9,7 +9,7 @@ command -v micromamba >/dev/null || { echo "micromamba is missing" && exit 77; }
 [[ $MPICC == /usr/bin/* ]] || { echo "this build may be for one of them" && exit 77; }
 
 # shellcheck disable=SC1090 # the other series' settings
-for series in opal/mca/common/oriel/host/*.env; do
+for series in opal/mca/common/oriel/compat/*.env; do
     # shellcheck disable=SC2046 # a list of settings
     export $(source "$series" && echo "$TEST_SETTINGS")
 done

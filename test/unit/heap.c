@@ -2,9 +2,9 @@
  */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/segment_owner.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/shmem/segment_owner.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 #include <errno.h>
 #include <stdio.h>
@@ -171,8 +171,8 @@ static void use_inherited_heap(void)
     CHECK(oriel_heap_alloc(&oriel_pool, 64, 0) == NULL);
     CHECK(oriel_heap_realloc(&oriel_pool, inherited, 1) == NULL);
     release(inherited);
-    oriel_card_t card;
-    CHECK(oriel_segment_card(&card) != 0);
+    oriel_proc_address_t card;
+    CHECK(oriel_segment_own_address(&card) != 0);
 }
 
 static void child_leaves_the_pool_alone(void)

@@ -2,8 +2,8 @@
  * as long as it is told to have any. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/shmem/segment_owner.h"
 
 #include <errno.h>
 #include <string.h>

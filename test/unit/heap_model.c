@@ -2,7 +2,7 @@
  * own, which any overlap, bad copy or misplaced hole would damage. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 #include <pthread.h>
 

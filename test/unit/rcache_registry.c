@@ -2,8 +2,8 @@
  * of userfaultfd. Each case has a process to itself. */
 #include "test/rcache/device.h"
 
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 #include <stdio.h>
 #include <string.h>

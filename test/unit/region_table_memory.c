@@ -1,8 +1,8 @@
 /* What region tables cost in resident memory. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/region_table.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/region_table/region_table.h"
 
 enum { REGIONS = SLOWDOWN > 1 ? 20000 : 1000000, BYTES_PER_REGION = 100 };
 

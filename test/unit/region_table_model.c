@@ -1,7 +1,7 @@
 /* The region table against a model that notes, for every byte, which region holds it. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/region_node.h"
+#include "opal/mca/common/oriel/region_table/region_node.h"
 
 #include <string.h>
 
@@ -16,7 +16,7 @@ static struct {
 
 static oriel_table_head_t head;
 static oriel_table_t *table;
-static oriel_peer_t *self;
+static oriel_proc_t *self;
 static uint64_t seed = 1;
 
 static void start(uint64_t origin)
@@ -156,7 +156,7 @@ static void grow_and_drain(uint64_t origin)
 
 static oriel_node_t *root_node(void)
 {
-    return oriel_peer_at(self, head.root, sizeof(oriel_node_t));
+    return oriel_proc_at(self, head.root, sizeof(oriel_node_t));
 }
 
 static void attach_count_saturates(void)

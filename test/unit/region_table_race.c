@@ -1,8 +1,8 @@
 /* Readers against an owner that keeps growing and draining its table, in threads and processes. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/region_table.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/region_table/region_table.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -13,7 +13,7 @@
 enum { SLOTS = 1500, SLOT_SIZE = 64, PERMANENT_EVERY = 300, ROUNDS = 600 / SLOWDOWN, READERS = 2 };
 
 static struct {
-    oriel_card_t card;
+    oriel_proc_address_t card;
     oriel_ref_t head;
     atomic_bool is_ready, is_over;
     atomic_uint readers_started;
@@ -40,7 +40,7 @@ static void toggle(oriel_table_t *table, uint64_t slot)
     shared->phase[slot]++;
 }
 
-static void look_up(const oriel_table_head_t *head, oriel_peer_t *owner, uint64_t address)
+static void look_up(const oriel_table_head_t *head, oriel_proc_t *owner, uint64_t address)
 {
     uint64_t slot = address / SLOT_SIZE;
     uint64_t before = shared->phase[slot];
@@ -67,9 +67,9 @@ static void read_until_over(void)
     while (!shared->is_ready) {
         sched_yield();
     }
-    oriel_peer_t *owner;
-    CHECK(oriel_peer_open(&shared->card, &owner) == 0);
-    const oriel_table_head_t *head = oriel_peer_at(owner, shared->head, sizeof *head);
+    oriel_proc_t *owner;
+    CHECK(oriel_proc_open(&shared->card, &owner) == 0);
+    const oriel_table_head_t *head = oriel_proc_at(owner, shared->head, sizeof *head);
     CHECK(head != NULL);
 
     uint64_t seed = ++shared->readers_started;
@@ -127,7 +127,7 @@ int main(void)
     for (uint64_t slot = 0; slot < SLOTS; slot += PERMANENT_EVERY) {
         toggle(table, slot);
     }
-    CHECK(oriel_segment_card(&shared->card) == 0);
+    CHECK(oriel_segment_own_address(&shared->card) == 0);
     shared->head = oriel_segment_ref(head, sizeof *head);
     shared->is_ready = true;
     while (shared->readers_started < READERS) {

@@ -1,7 +1,7 @@
 /* The ring: each request is carried out once and in order, whichever side claims it. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/ring.h"
+#include "opal/mca/common/oriel/shmem/ring.h"
 #include "opal/mca/common/oriel/spin.h"
 
 #include <pthread.h>

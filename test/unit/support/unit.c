@@ -1,6 +1,6 @@
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/segment_owner.h"
+#include "opal/mca/common/oriel/shmem/segment_owner.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -51,12 +51,12 @@ void *shared_with_children(size_t size)
     return memory;
 }
 
-oriel_peer_t *own_peer(void)
+oriel_proc_t *own_peer(void)
 {
-    oriel_card_t card;
-    oriel_peer_t *peer;
-    CHECK(oriel_segment_card(&card) == 0);
-    CHECK(oriel_peer_open(&card, &peer) == 0);
+    oriel_proc_address_t card;
+    oriel_proc_t *peer;
+    CHECK(oriel_segment_own_address(&card) == 0);
+    CHECK(oriel_proc_open(&card, &peer) == 0);
     return peer;
 }
 

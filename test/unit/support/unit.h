@@ -2,7 +2,7 @@
 #ifndef ORIEL_TEST_UNIT_H
 #define ORIEL_TEST_UNIT_H
 
-#include "opal/mca/common/oriel/peer.h"
+#include "opal/mca/common/oriel/shmem/proc.h"
 
 #include <sys/types.h>
 
@@ -34,7 +34,7 @@ void finish_child(pid_t child);
 /** Zeroed memory that later children share. */
 void *shared_with_children(size_t size);
 
-oriel_peer_t *own_peer(void);
+oriel_proc_t *own_peer(void);
 
 uint32_t segment_count(void);
 

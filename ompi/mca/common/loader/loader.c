@@ -1,7 +1,7 @@
 #include "opal_config.h"
 
 #include "ompi/mca/common/loader/loader.h"
-#include "opal/mca/common/oriel/host/mpi/layouts.h"
+#include "ompi/mca/common/loader/layouts.h"
 #include "opal/util/keyval_parse.h"
 
 #include <dlfcn.h>
@@ -104,7 +104,7 @@ static void judge_host(void)
 {
     char misfit[TEXT_SIZE];
     add_user_path();
-    is_accepted = oriel_host_fits(host_symbol, misfit, sizeof misfit);
+    is_accepted = oriel_compat_fits(host_symbol, misfit, sizeof misfit);
     if (is_accepted) {
         return;
     }

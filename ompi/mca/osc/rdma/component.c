@@ -17,9 +17,9 @@
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/node.h"
-#include "opal/mca/common/oriel/host/mpi/lenient_hints.h"
+#include "ompi/mca/osc/rdma/compat/lenient_hints.h"
 #include "ompi/mca/osc/rdma/parameters.h"
-#include "opal/mca/common/oriel/host/mpi/stock_osc.h"
+#include "ompi/mca/osc/rdma/compat/stock_osc.h"
 
 OMPI_DECLSPEC extern ompi_osc_base_component_t ORIEL_OSC_COMPONENT;
 
@@ -38,7 +38,7 @@ static int component_register(void)
  * a second thread will drive it. */
 static int component_open(void)
 {
-    oriel_host_retire_stock_osc(&ORIEL_OSC_COMPONENT);
+    oriel_compat_retire_stock_osc(&ORIEL_OSC_COMPONENT);
     oriel_report_announce();
     if (oriel_settings.progress_thread) {
         ompi_mpi_thread_multiple = true;
@@ -53,11 +53,11 @@ static int component_init(bool progress_threads, bool mpi_threads)
     oriel_error_init();
     oriel_predefined_init();
     oriel_info_init();
-    oriel_host_lenient_hints_init();
+    oriel_compat_lenient_hints_init();
     oriel_gpu_init();
     oriel_report_init();
     oriel_audit_init();
-    oriel_host_rename_osc(&ORIEL_OSC_COMPONENT, public_name.mca_component_name);
+    oriel_compat_rename_osc(&ORIEL_OSC_COMPONENT, public_name.mca_component_name);
     return OMPI_SUCCESS;
 }
 
@@ -85,9 +85,9 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 
 static int component_finalize(void)
 {
-    oriel_host_lenient_hints_finalize();
+    oriel_compat_lenient_hints_finalize();
     oriel_info_finalize();
-    oriel_host_rename_osc(&ORIEL_OSC_COMPONENT, ORIEL_OSC_NAME);
+    oriel_compat_rename_osc(&ORIEL_OSC_COMPONENT, ORIEL_OSC_NAME);
     oriel_enter();
     oriel_message_finalize();
     oriel_progress_stop();

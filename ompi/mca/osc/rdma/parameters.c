@@ -2,7 +2,7 @@
 
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
-#include "opal/mca/common/oriel/host/parameter.h"
+#include "opal/mca/common/oriel/compat/parameter.h"
 
 #define SETTING(field, kind, number)                                                    \
     .name = #field, .storage = &oriel_settings.field, .type = MCA_BASE_VAR_TYPE_##kind, \

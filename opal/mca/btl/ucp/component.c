@@ -4,7 +4,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/ucp/choice.h"
 #include "opal/mca/btl/ucp/driver.h"
-#include "opal/mca/common/oriel/host/parameter.h"
+#include "opal/mca/common/oriel/compat/parameter.h"
 #include "opal/util/output.h"
 
 #include <dlfcn.h>

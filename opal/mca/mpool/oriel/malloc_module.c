@@ -1,7 +1,7 @@
 #include "opal/mca/mpool/oriel/malloc_module.h"
 
-#include "opal/mca/common/oriel/host/parameter.h"
-#include "opal/mca/common/oriel/memory_checker.h"
+#include "opal/mca/common/oriel/compat/parameter.h"
+#include "opal/mca/common/oriel/alloc/memory_checker.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef ORIEL_MALLOC_MODULE_H
 #define ORIEL_MALLOC_MODULE_H
 
-#include "opal/mca/common/oriel/host/mpool.h"
+#include "opal/mca/common/oriel/compat/mpool.h"
 
 /** Registers the parameter `use_malloc`, which is on by default under a memory checker. */
 void oriel_malloc_module_register(mca_mpool_base_component_t *component);

@@ -5,13 +5,13 @@
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/util/output.h"
 
-#include "opal/mca/common/oriel/fork_snapshot.h"
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/host/mpool.h"
-#include "opal/mca/common/oriel/host/osc_name.h"
-#include "opal/mca/common/oriel/host/threads.h"
-#include "opal/mca/common/oriel/host/parameter.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/alloc/fork_snapshot.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/compat/mpool.h"
+#include "opal/mca/common/oriel/compat/osc_name.h"
+#include "opal/mca/common/oriel/compat/threads.h"
+#include "opal/mca/common/oriel/compat/parameter.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 #include "opal/mca/mpool/oriel/hints.h"
 #include "opal/mca/mpool/oriel/malloc_module.h"
 #include "opal/mca/mpool/oriel/numa.h"
@@ -172,7 +172,7 @@ static int read_counter(const mca_base_pvar_t *variable, void *value, void *obje
 static int component_register(void)
 {
     const mca_base_component_t *component = &mca_mpool_oriel_component.mpool_version;
-    oriel_host_announce_osc();
+    oriel_compat_announce_osc();
     enable = fork_copy = true;
     priority = DEFAULT_PRIORITY;
     retention = ORIEL_HEAP_DEFAULT_RETENTION;

@@ -1,5 +1,5 @@
 #include "opal/mca/mpool/oriel/numa.h"
-#include "opal/mca/common/oriel/segment.h"
+#include "opal/mca/common/oriel/shmem/segment.h"
 
 #include <hwloc.h>
 

@@ -7,8 +7,8 @@
 #include "opal/mca/rcache/base/base.h"
 #include "opal/runtime/opal_params.h"
 
-#include "opal/mca/common/oriel/host/osc_name.h"
-#include "opal/mca/common/oriel/host/parameter.h"
+#include "opal/mca/common/oriel/compat/osc_name.h"
+#include "opal/mca/common/oriel/compat/parameter.h"
 
 #include <string.h>
 
@@ -108,7 +108,7 @@ static void register_monitor_parameter(void)
 
 static int component_register(void)
 {
-    oriel_host_announce_osc();
+    oriel_compat_announce_osc();
     replace_grdma = true;
     register_parameter("replace_grdma", "Serve the BTLs that ask for the cache named grdma",
                        MCA_BASE_VAR_TYPE_BOOL, NULL, &replace_grdma);

@@ -7,14 +7,14 @@
 
 #include "opal/memoryhooks/memory.h"
 
-#include "opal/mca/common/oriel/host/heap_trim.h"
+#include "opal/mca/common/oriel/compat/heap_trim.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
 static bool start(void (*report)(oriel_span_t))
 {
     (void) report;
     int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
-    return (opal_mem_hooks_support_level() & needed) == needed && oriel_host_hook_heap_trim();
+    return (opal_mem_hooks_support_level() & needed) == needed && oriel_compat_hook_heap_trim();
 }
 
 static bool watch(oriel_span_t pages)

@@ -5,10 +5,10 @@
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 
-#include "opal/mca/common/oriel/host/accelerator.h"
-#include "opal/mca/common/oriel/host/rcache.h"
-#include "opal/mca/common/oriel/page_access.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/compat/accelerator.h"
+#include "opal/mca/common/oriel/compat/rcache.h"
+#include "opal/mca/common/oriel/shmem/page_access.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -166,7 +166,7 @@ mca_rcache_base_module_t *oriel_rcache_module_create(const mca_rcache_base_resou
     if (module == NULL) {
         return NULL;
     }
-    oriel_gpu_start(oriel_host_accelerator());
+    oriel_gpu_start(oriel_compat_accelerator());
     size_t least = sizeof(mca_rcache_base_registration_t);
     *module = (module_t){
         .super = {.rcache_component = &mca_rcache_oriel_component,

@@ -1,7 +1,7 @@
 #include "opal/mca/rcache/oriel/registry.h"
-#include "opal/mca/common/oriel/gpu/gpu.h"
-#include "opal/mca/common/oriel/segment.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
+#include "opal/mca/common/oriel/shmem/segment.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,7 +4,7 @@
 #include "ompi/mca/osc/rdma/api/calls.h"
 #include "ompi/mca/osc/rdma/api/gpu.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 static int fail_flavor(ompi_win_t *win, const char *call)
 {

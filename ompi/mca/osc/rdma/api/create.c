@@ -10,8 +10,8 @@
 #include "ompi/mca/osc/rdma/api/info.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/system_limits.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 /* One table for all windows: osc/monitoring sends every window through the first one's. */
 static const ompi_osc_base_module_t calls = {
@@ -144,7 +144,7 @@ static void *address_here(const oriel_window_t *window, oriel_neighbor_t *neighb
     }
     const oriel_mapping_t *mapping =
         memory->descriptor != 0
-            ? oriel_peer_use(neighbor->holder, memory->descriptor, &neighbor->usage)
+            ? oriel_proc_use(neighbor->holder, memory->descriptor, &neighbor->usage)
             : NULL;
     return mapping != NULL ? mapping->start + (memory->base - mapping->owner_start) : NULL;
 }

@@ -10,8 +10,8 @@
 #include "ompi/mca/osc/rdma/link/message/message.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/gpu.h"
-#include "opal/mca/common/oriel/heap.h"
-#include "opal/mca/common/oriel/host/mpi/startup.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+#include "ompi/mca/osc/rdma/compat/startup.h"
 
 void oriel_module_destroy(oriel_module_t *module)
 {
@@ -88,7 +88,7 @@ int oriel_free(ompi_win_t *win)
     oriel_module_t *module = oriel_module_of(win);
     int error = MPI_SUCCESS;
     oriel_enter();
-    if (oriel_host_is_closing()) {
+    if (oriel_compat_is_closing()) {
         /* Left open by the program. All ranks are past the host's last barrier. */
         oriel_message_finalize();
         oriel_progress_stop();

@@ -5,12 +5,12 @@
 #include "ompi/mca/osc/rdma/core/gpu/copy.h"
 #include "ompi/mca/osc/rdma/core/gpu/exports.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/host/accelerator.h"
+#include "opal/mca/common/oriel/compat/accelerator.h"
 
 void oriel_gpu_init(void)
 {
     if (oriel_settings.gpu) {
-        oriel_gpu_start(oriel_host_accelerator());
+        oriel_gpu_start(oriel_compat_accelerator());
     } else {
         oriel_gpu_ignore();
     }

@@ -3,7 +3,7 @@
 #define ORIEL_API_GPU_H
 
 #include "ompi/mca/osc/rdma/api/module.h"
-#include "opal/mca/common/oriel/gpu/gpu.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 void oriel_gpu_init(void);
 

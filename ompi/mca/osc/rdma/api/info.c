@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/host/mpi/info.h"
+#include "ompi/mca/osc/rdma/compat/info.h"
 
 static const char alignment_key[] = "mpi_minimum_memory_alignment";
 static const char granularity_key[] = "mpi_accumulate_granularity";
@@ -32,7 +32,7 @@ static value_t value_of(opal_info_t *info, const char *key)
 {
     value_t raw = {{0}};
     if (info != NULL) {
-        oriel_host_info_get(info, key, raw.text);
+        oriel_compat_info_get(info, key, raw.text);
     }
     return normalized(raw.text);
 }
@@ -169,14 +169,14 @@ static void take_effect(ompi_win_t *win, const char *key, const char *text)
 static oriel_info_text_t report(ompi_win_t *win, const char *key, const char *text)
 {
     take_effect(win, key, text);
-    return oriel_host_report_set(win->super.s_info, key, text);
+    return oriel_compat_report_set(win->super.s_info, key, text);
 }
 
 /* An invalid value, or one that comes too late, leaves the present one. */
 static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t key,
                                 oriel_info_text_t text)
 {
-    if (object == &lender || oriel_host_report_hides(object->s_info, key)) {
+    if (object == &lender || oriel_compat_report_hides(object->s_info, key)) {
         return NULL;
     }
     ompi_win_t *win = (ompi_win_t *) object;
@@ -189,7 +189,7 @@ static oriel_info_text_t change(opal_infosubscriber_t *object, oriel_info_text_t
     }
     oriel_info_text_t in_effect = report(win, key, accepted != NULL ? accepted : present.text);
     if (in_effect != NULL && strcmp(in_effect, text) != 0) {
-        oriel_host_report_overrule(object->s_info, key);
+        oriel_compat_report_overrule(object->s_info, key);
     }
     return in_effect;
 }
@@ -211,7 +211,7 @@ void oriel_info_init(void)
                                        alignment_key};
     OBJ_CONSTRUCT(&lender, opal_infosubscriber_t);
     for (size_t i = 0; i < sizeof keys / sizeof *keys; i++) {
-        oriel_host_subscribe(&lender, keys[i], change);
+        oriel_compat_subscribe(&lender, keys[i], change);
     }
 }
 
@@ -253,7 +253,7 @@ static void report_accumulate_keys(ompi_win_t *win, opal_info_t *info)
 
 opal_info_t *oriel_info_prepare(void)
 {
-    return oriel_host_report_create();
+    return oriel_compat_report_create();
 }
 
 void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh,
@@ -263,7 +263,7 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh
      * copy may be `info` itself, so it goes last. */
     opal_info_t *copy = win->super.s_info;
     win->super.s_info = fresh;
-    oriel_host_subscribers_lend(&lender, &win->super, &oriel_module_of(win)->own_subscribers);
+    oriel_compat_subscribers_lend(&lender, &win->super, &oriel_module_of(win)->own_subscribers);
     info = info != NULL && !opal_list_is_empty(&info->super) ? info : NULL;
 
     report(win, "oriel_version", ORIEL_VERSION);
@@ -284,5 +284,5 @@ void oriel_info_subscribe(ompi_win_t *win, opal_info_t *info, opal_info_t *fresh
 
 void oriel_info_unsubscribe(ompi_win_t *win)
 {
-    oriel_host_subscribers_return(&win->super, &oriel_module_of(win)->own_subscribers);
+    oriel_compat_subscribers_return(&win->super, &oriel_module_of(win)->own_subscribers);
 }

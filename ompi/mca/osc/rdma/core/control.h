@@ -4,7 +4,7 @@
 
 #include "ompi/mca/osc/rdma/core/stripe.h"
 #include "ompi/mca/osc/rdma/core/window_lock.h"
-#include "opal/mca/common/oriel/region_table.h"
+#include "opal/mca/common/oriel/region_table/region_table.h"
 
 typedef enum {
     ORIEL_SIGNAL_BARRIER,

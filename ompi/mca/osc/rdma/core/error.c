@@ -20,7 +20,7 @@
 
 #include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/host/mpi/errhandler.h"
+#include "ompi/mca/osc/rdma/compat/errhandler.h"
 
 static const char help_file[] = "help-osc-rdma.txt";
 
@@ -50,7 +50,7 @@ void oriel_error_init(void)
 static bool should_print(const ompi_win_t *win, int error_class)
 {
     static uint64_t classes_printed;
-    if (oriel_host_errhandler_aborts(win->error_handler)
+    if (oriel_compat_errhandler_aborts(win->error_handler)
         || ompi_osc_base_framework.framework_verbose > 0) {
         return true;
     }
@@ -111,7 +111,7 @@ int oriel_fail_or_warn(ompi_win_t *win, bool stock_runs_it, int error_class, con
 {
     static bool has_warned;
     bool tolerated = stock_runs_it && !oriel_settings.strict && !oriel_settings.audit
-                     && oriel_host_errhandler_aborts(win->error_handler);
+                     && oriel_compat_errhandler_aborts(win->error_handler);
     if (tolerated && (has_warned || !can_read_help())) {
         return MPI_SUCCESS;
     }

@@ -7,7 +7,7 @@
 #define ORIEL_ERROR_H
 
 #include "ompi/mca/osc/rdma/core/compiler.h"
-#include "opal/mca/common/oriel/region_table.h"
+#include "opal/mca/common/oriel/region_table/region_table.h"
 
 struct ompi_win_t;
 

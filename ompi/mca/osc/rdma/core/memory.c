@@ -20,7 +20,7 @@ static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region
     } else if (memory->own) {
         view.mapped_length = region->length;
     } else if (segment != 0 && !memory->unmappable) {
-        const oriel_mapping_t *mapping = oriel_peer_use(memory->owner, segment, &memory->usage);
+        const oriel_mapping_t *mapping = oriel_proc_use(memory->owner, segment, &memory->usage);
         if (mapping != NULL) {
             view.mapped_length = region->length;
             view.shift = oriel_address(mapping->start) - mapping->owner_start;
@@ -32,7 +32,7 @@ static oriel_view_t view_of(oriel_memory_t *memory, const oriel_region_t *region
     return view;
 }
 
-void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
+void oriel_memory_init(oriel_memory_t *memory, oriel_proc_t *owner, bool own,
                        const oriel_table_head_t *table, const oriel_region_t *fixed,
                        oriel_tally_t *tally)
 {

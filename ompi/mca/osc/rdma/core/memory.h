@@ -7,7 +7,7 @@
 #define ORIEL_MEMORY_H
 
 #include "ompi/mca/osc/rdma/core/tally.h"
-#include "opal/mca/common/oriel/region_table.h"
+#include "opal/mca/common/oriel/region_table/region_table.h"
 
 typedef struct {
     uint64_t base;
@@ -32,7 +32,7 @@ typedef struct {
     oriel_view_t last; /* for a window that is not dynamic, all of it */
     uint64_t detaches;
     const oriel_table_head_t *table;
-    oriel_peer_t *owner;
+    oriel_proc_t *owner;
     oriel_usage_t usage;
     oriel_region_source_t *source; /* or NULL */
     oriel_tally_t *tally;
@@ -60,7 +60,7 @@ typedef struct {
 } oriel_reach_t;
 
 /** `fixed` is the whole of a window that is not dynamic, and NULL for one that is. */
-void oriel_memory_init(oriel_memory_t *memory, oriel_peer_t *owner, bool own,
+void oriel_memory_init(oriel_memory_t *memory, oriel_proc_t *owner, bool own,
                        const oriel_table_head_t *table, const oriel_region_t *fixed,
                        oriel_tally_t *tally);
 

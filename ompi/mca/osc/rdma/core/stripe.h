@@ -12,7 +12,7 @@
 #define ORIEL_STRIPE_H
 
 #include "ompi/mca/osc/rdma/core/compiler.h"
-#include "opal/mca/common/oriel/segment.h"
+#include "opal/mca/common/oriel/shmem/segment.h"
 #include "opal/mca/common/oriel/spin.h"
 
 enum { ORIEL_STRIPES = 16, ORIEL_STRIPE_BYTES = 16 << 10 };

@@ -4,7 +4,7 @@
 
 #include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 enum { FEWEST_OPERATIONS = 16, FEWEST_BYTES = 64 << 10, LARGE_SHARE = 50, CHURN_SHARE = 10 };
 

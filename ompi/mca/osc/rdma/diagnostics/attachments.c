@@ -9,7 +9,7 @@
 
 #include "ompi/mca/osc/rdma/core/error.h"
 #include "ompi/mca/osc/rdma/diagnostics/finding.h"
-#include "opal/mca/common/oriel/release_watch.h"
+#include "opal/mca/common/oriel/alloc/release_watch.h"
 
 enum { MOST_LISTED = 8 };
 

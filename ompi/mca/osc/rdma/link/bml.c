@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "opal/mca/common/oriel/host/mpi/startup.h"
+#include "ompi/mca/osc/rdma/compat/startup.h"
 
 static bool has_btls, started;
 
@@ -11,7 +11,7 @@ void oriel_bml_init(bool progress_threads, bool mpi_threads)
 {
     started = false;
     has_btls =
-        oriel_host_start_btls(progress_threads, mpi_threads) && mca_bml.bml_add_procs != NULL;
+        oriel_compat_start_btls(progress_threads, mpi_threads) && mca_bml.bml_add_procs != NULL;
 }
 
 /* Shared-memory BTLs number their peers as they are added, so all of them go in at once. */

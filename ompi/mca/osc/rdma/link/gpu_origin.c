@@ -31,7 +31,7 @@ typedef struct {
 
 typedef struct {
     oriel_target_t *target;
-    oriel_host_route_t *route;
+    oriel_staged_route_t *route;
     stage_t *stage;
     oriel_walk_t walk;
     slot_t slots[SLOTS];
@@ -174,7 +174,7 @@ static int pipeline(job_t *job)
 }
 
 static ORIEL_NOINLINE int stage(oriel_target_t *target, const oriel_transfer_t *transfer,
-                                oriel_host_route_t *route, const oriel_gpu_allocation_t *near)
+                                oriel_staged_route_t *route, const oriel_gpu_allocation_t *near)
 {
     job_t job = {.target = target, .route = route, .stage = take_stage(near)};
     if (job.stage == NULL) {
@@ -189,7 +189,7 @@ static ORIEL_NOINLINE int stage(oriel_target_t *target, const oriel_transfer_t *
 }
 
 int oriel_gpu_transfer(oriel_target_t *target, const oriel_transfer_t *transfer,
-                       oriel_host_route_t *route)
+                       oriel_staged_route_t *route)
 {
     oriel_gpu_allocation_t sent;
     oriel_gpu_allocation_t fetched;

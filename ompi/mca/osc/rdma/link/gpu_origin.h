@@ -10,10 +10,10 @@
 #include "ompi/mca/osc/rdma/link/target.h"
 
 /** Carries out a transfer whose buffers are host memory, as a link's `transfer` does. */
-typedef int oriel_host_route_t(oriel_target_t *target, const oriel_transfer_t *transfer);
+typedef int oriel_staged_route_t(oriel_target_t *target, const oriel_transfer_t *transfer);
 
 /** The same for any transfer, in a process that has a GPU driver. */
 int oriel_gpu_transfer(oriel_target_t *target, const oriel_transfer_t *transfer,
-                       oriel_host_route_t *route);
+                       oriel_staged_route_t *route);
 
 #endif /* ORIEL_GPU_ORIGIN_H */

@@ -14,8 +14,8 @@
 #include "ompi/mca/osc/rdma/link/nic/device.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/guests.h"
-#include "opal/mca/common/oriel/host/modex.h"
-#include "opal/mca/common/oriel/segment_socket.h"
+#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/shmem/segment_socket.h"
 
 /* Each rank names its own node, so that all agree on who shares one, across jobs too. */
 static uint64_t node_identity(void)
@@ -130,7 +130,7 @@ static int list_neighbors(const oriel_roster_t *roster, oriel_window_t *window, 
         if (is_neighbor(roster, window, rank, alone)) {
             oriel_neighbor_t *neighbor = &window->neighbors[window->neighbor_count++];
             *neighbor = (oriel_neighbor_t){.rank = rank, .disp_unit = other->disp_unit};
-            int cause = oriel_peer_open(&other->card, &neighbor->peer);
+            int cause = oriel_proc_open(&other->card, &neighbor->peer);
             if (cause != 0) {
                 return refuse_sharing(roster, window, rank, cause);
             }
@@ -186,17 +186,17 @@ static void trust_the_launcher(const oriel_roster_t *roster, const oriel_window_
 /* A failure here shows when a neighbor tries to open this process. */
 static void listen_if_needed(const oriel_roster_t *roster, const oriel_window_t *window)
 {
-    const oriel_card_t *own = &roster->ranks[window->rank].card;
+    const oriel_proc_address_t *own = &roster->ranks[window->rank].card;
     for (int rank = 0; rank < window->size; rank++) {
-        const oriel_card_t *other = &roster->ranks[rank].card;
+        const oriel_proc_address_t *other = &roster->ranks[rank].card;
         if (rank != window->rank && is_neighbor(roster, window, rank, false)
             && oriel_socket_is_needed(own, other) && oriel_socket_listen(own) == 0
             && other->network != own->network) {
             if (opal_process_info.job_session_dir != NULL) {
                 oriel_socket_listen_in(own, opal_process_info.job_session_dir,
-                                       oriel_host_remove_after_job);
+                                       oriel_compat_remove_after_job);
             }
-            oriel_socket_listen_in(own, "/dev/shm", oriel_host_remove_after_job);
+            oriel_socket_listen_in(own, "/dev/shm", oriel_compat_remove_after_job);
         }
     }
 }
@@ -289,7 +289,7 @@ int oriel_roster_introduce(oriel_roster_t *roster, oriel_window_t *window,
     int error = MPI_SUCCESS;
     mine.node = node_identity();
     mine.has_remote_peers = ompi_group_have_remote_peers(roster->comm->c_local_group);
-    int cause = oriel_segment_card(&mine.card);
+    int cause = oriel_segment_own_address(&mine.card);
     mine.key = mine.card.cookie + ++windows_made;
     /* A NIC reaches only registered memory. */
     mine.link =
@@ -335,7 +335,7 @@ static int place_neighbors(const oriel_roster_t *roster, oriel_window_t *window,
         neighbor->holder = window->neighbors[in_one_piece ? roster->holder : i].peer;
         offset += in_one_piece ? size : 0;
         neighbor->control_ref = roster->placements[neighbor->rank].control;
-        neighbor->control = oriel_peer_at(neighbor->peer, neighbor->control_ref, control_bytes);
+        neighbor->control = oriel_proc_at(neighbor->peer, neighbor->control_ref, control_bytes);
         if (neighbor->control == NULL) {
             return oriel_fail(
                 window->win, MPI_ERR_NO_MEM,

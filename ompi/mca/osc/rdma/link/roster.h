@@ -12,7 +12,7 @@
 /** What each rank tells the others before it allocates anything. */
 typedef struct {
     uint64_t node;
-    oriel_card_t card;
+    oriel_proc_address_t card;
     uint64_t key; /* rank 0's counts */
     uint64_t size;
     int32_t disp_unit;

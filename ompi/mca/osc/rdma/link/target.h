@@ -12,7 +12,7 @@
 #include "ompi/mca/osc/rdma/core/progress.h"
 #include "ompi/mca/osc/rdma/core/request.h"
 #include "ompi/mca/osc/rdma/core/transfer.h"
-#include "opal/mca/common/oriel/gpu/gpu.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 typedef struct oriel_target oriel_target_t;
 

@@ -88,7 +88,7 @@ static void release_segments(oriel_window_t *window)
     }
     free(window->regions_in_segment);
     for (int i = 0; i < window->neighbor_count; i++) {
-        oriel_peer_stop_using(window->neighbors[i].holder, &window->neighbors[i].usage);
+        oriel_proc_stop_using(window->neighbors[i].holder, &window->neighbors[i].usage);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "opal/mca/btl/ucp/driver/endpoint.h"
 
-#include "opal/mca/common/oriel/host/modex.h"
+#include "opal/mca/common/oriel/compat/modex.h"
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 

@@ -4,7 +4,7 @@
 
 #include "opal_config.h"
 
-#include "opal/mca/common/oriel/host/threads.h"
+#include "opal/mca/common/oriel/compat/threads.h"
 #include "opal/mca/common/oriel/spin.h"
 
 #include <ucp/api/ucp.h>

@@ -6,7 +6,7 @@
 #include "ompi/mca/osc/rdma/core/memory.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/core/unattached.h"
-#include "opal/mca/common/oriel/gpu/mappings.h"
+#include "opal/mca/common/oriel/accelerator/mappings.h"
 
 /* No page is partly a GPU's and partly the host's. */
 enum { PAGE_BYTES = 4096 };

@@ -3,7 +3,7 @@
 #define ORIEL_GPU_COPY_H
 
 #include "ompi/mca/osc/rdma/core/cursor.h"
-#include "opal/mca/common/oriel/gpu/gpu.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 /** One side of a series of copies, within one MPI call. It remembers what the driver has said. */
 typedef struct {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "ompi/mca/osc/rdma/core/memory.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 #include "opal/mca/common/oriel/list.h"
 
 /* An entry's descriptor has the record's segment, and for its handle the offset in these units. */
@@ -18,7 +18,7 @@ typedef struct {
 struct oriel_gpu_exports {
     oriel_table_head_t *head;
     oriel_table_t *table;
-    oriel_peer_t *self;
+    oriel_proc_t *self;
     oriel_list_t records;
 };
 
@@ -49,15 +49,15 @@ bool oriel_gpu_is_shareable(uint64_t base, uint64_t length, oriel_gpu_allocation
     return oriel_gpu_find(base, found) && oriel_gpu_vouches_for(found, base, length);
 }
 
-static record_t *record_of(oriel_peer_t *owner, const oriel_region_t *region)
+static record_t *record_of(oriel_proc_t *owner, const oriel_region_t *region)
 {
     uint64_t offset = (uint64_t) oriel_descriptor_handle(region->descriptor) * RECORD_ALIGNMENT;
-    return oriel_peer_at(owner,
+    return oriel_proc_at(owner,
                          oriel_ref_make(oriel_descriptor_segment(region->descriptor), offset),
                          sizeof(record_t));
 }
 
-static record_t *record_at(const oriel_table_head_t *head, oriel_peer_t *owner, uint64_t address)
+static record_t *record_at(const oriel_table_head_t *head, oriel_proc_t *owner, uint64_t address)
 {
     oriel_region_t region;
     return head != NULL && oriel_table_find(head, owner, address, &region) == ORIEL_TABLE_OK
@@ -65,7 +65,7 @@ static record_t *record_at(const oriel_table_head_t *head, oriel_peer_t *owner, 
                : NULL;
 }
 
-static oriel_gpu_exports_t *create(oriel_control_t *control, oriel_peer_t *self)
+static oriel_gpu_exports_t *create(oriel_control_t *control, oriel_proc_t *self)
 {
     oriel_gpu_exports_t *exports = calloc(1, sizeof *exports);
     oriel_table_head_t *head =
@@ -117,7 +117,7 @@ static void add_record(oriel_gpu_exports_t *exports, oriel_region_t region,
 }
 
 void oriel_gpu_exports_add(oriel_gpu_exports_t **exports, oriel_control_t *control,
-                           oriel_peer_t *self, oriel_region_t region)
+                           oriel_proc_t *self, oriel_region_t region)
 {
     oriel_gpu_export_t export = export_of(&region);
     record_t *known = *exports != NULL ? record_at((*exports)->head, self, region.base) : NULL;
@@ -162,13 +162,13 @@ void oriel_gpu_exports_destroy(oriel_gpu_exports_t *exports)
     free(exports);
 }
 
-static const oriel_table_head_t *head_of(const oriel_control_t *control, oriel_peer_t *owner)
+static const oriel_table_head_t *head_of(const oriel_control_t *control, oriel_proc_t *owner)
 {
     oriel_ref_t head = atomic_load_explicit(&control->gpu_exports, memory_order_acquire);
-    return oriel_peer_at(owner, head, sizeof(oriel_table_head_t));
+    return oriel_proc_at(owner, head, sizeof(oriel_table_head_t));
 }
 
-oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_peer_t *owner)
+oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_proc_t *owner)
 {
     return (oriel_gpu_source_t){
         owner, control, atomic_load_explicit(&control->table.detaches, memory_order_acquire)};
@@ -194,7 +194,7 @@ bool oriel_gpu_is_still_exported(oriel_gpu_source_t *source, const oriel_gpu_exp
     return record != NULL && record->export.identity == export->identity;
 }
 
-const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_peer_t *owner,
+const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_proc_t *owner,
                                               uint64_t address)
 {
     const record_t *record = record_at(head_of(control, owner), owner, address);

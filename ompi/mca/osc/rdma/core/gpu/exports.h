@@ -9,7 +9,7 @@
 #define ORIEL_GPU_EXPORTS_H
 
 #include "ompi/mca/osc/rdma/core/control.h"
-#include "opal/mca/common/oriel/gpu/mappings.h"
+#include "opal/mca/common/oriel/accelerator/mappings.h"
 
 typedef enum {
     ORIEL_ON_HOST,
@@ -29,18 +29,18 @@ typedef struct oriel_gpu_exports oriel_gpu_exports_t;
 
 /** Export a region that has just been attached, if that is possible. `*exports` starts as NULL. */
 void oriel_gpu_exports_add(oriel_gpu_exports_t **exports, oriel_control_t *control,
-                           oriel_peer_t *self, oriel_region_t region);
+                           oriel_proc_t *self, oriel_region_t region);
 
 /** Undo that for the region at `base`, which may be any. Both take NULL. */
 void oriel_gpu_exports_remove(oriel_gpu_exports_t *exports, uint64_t base);
 void oriel_gpu_exports_destroy(oriel_gpu_exports_t *exports);
 
 /** The export of `owner`'s region that holds `address`, or NULL. */
-const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_peer_t *owner,
+const oriel_gpu_export_t *oriel_gpu_export_at(const oriel_control_t *control, oriel_proc_t *owner,
                                               uint64_t address);
 
 /** For the mapping of an export that is looked up after this. */
-oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_peer_t *owner);
+oriel_gpu_source_t oriel_gpu_source_of(const oriel_control_t *control, oriel_proc_t *owner);
 
 /** Whether any region of that allocation is still in that window. One load if nothing was detached.
  */

@@ -5,8 +5,8 @@
 #include "ompi/mca/osc/rdma/core/gpu/exports.h"
 #include "ompi/mca/osc/rdma/core/hash.h"
 #include "ompi/mca/osc/rdma/core/progress.h"
-#include "opal/mca/common/oriel/host/btl_gpu.h"
-#include "opal/mca/common/oriel/segment.h"
+#include "opal/mca/common/oriel/compat/btl_gpu.h"
+#include "opal/mca/common/oriel/shmem/segment.h"
 
 oriel_device_t oriel_device;
 

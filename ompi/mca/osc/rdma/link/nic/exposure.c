@@ -9,7 +9,7 @@
 #include "ompi/mca/osc/rdma/core/unattached.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/nic/queue.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 enum {
     NO_SLOT = ORIEL_HANDLES_MAX,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/link/nic/payload.h"
-#include "opal/mca/common/oriel/region_lookup.h"
+#include "opal/mca/common/oriel/region_table/region_lookup.h"
 
 enum { FAILURES_BEFORE_ASKING = 2, PAUSE_IN_ATTEMPTS = 4 };
 

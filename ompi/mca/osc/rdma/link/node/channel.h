@@ -14,8 +14,8 @@
 #define ORIEL_CHANNEL_H
 
 #include "ompi/mca/osc/rdma/core/record.h"
-#include "opal/mca/common/oriel/peer.h"
-#include "opal/mca/common/oriel/ring.h"
+#include "opal/mca/common/oriel/shmem/proc.h"
+#include "opal/mca/common/oriel/shmem/ring.h"
 
 typedef struct {
     oriel_ring_t ring;
@@ -63,11 +63,12 @@ ORIEL_INLINE bool oriel_batch_rides_in_slot(uint64_t record_bytes, uint64_t resu
     return record_bytes <= ORIEL_SLOT_RECORDS && result_bytes <= ORIEL_RING_PAYLOAD;
 }
 
-/* A stack entry is the origin's number at the target, a segment, an offset in cache lines, and a flag.
- * A channel starts on an even line, which leaves the lowest bit for the flag. */
+/* A stack entry is the origin's number at the target, a segment, an offset in cache lines, and a
+ * flag. A channel starts on an even line, which leaves the lowest bit for the flag. */
 enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_ORIGIN_SHIFT = 40, ORIEL_CALL_ALONE = 1 };
 _Static_assert(_Alignof(oriel_channel_t) % (2 * (size_t) ORIEL_CACHE_LINE) == 0, "flag");
-_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_ORIGIN_SHIFT - ORIEL_CALL_LINE_BITS), "segment");
+_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_ORIGIN_SHIFT - ORIEL_CALL_LINE_BITS),
+               "segment");
 
 ORIEL_INLINE uint64_t oriel_call_make(uint32_t origin, oriel_ref_t channel)
 {

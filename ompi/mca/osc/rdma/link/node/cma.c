@@ -14,12 +14,12 @@ static struct {
     struct iovec here[ORIEL_GROUP_PIECES], there[2 * ORIEL_GROUP_PIECES];
 } job;
 
-bool oriel_cma_reaches(const oriel_peer_t *peer)
+bool oriel_cma_reaches(const oriel_proc_t *peer)
 {
-    const oriel_card_t *card = oriel_peer_card(peer);
+    const oriel_proc_address_t *card = oriel_proc_address(peer);
     uint64_t cookie = 0;
     struct iovec here = {&cookie, sizeof cookie};
-    struct iovec there = {oriel_pointer(oriel_peer_cookie_address(peer)), sizeof cookie};
+    struct iovec there = {oriel_pointer(oriel_proc_cookie_address(peer)), sizeof cookie};
     return process_vm_readv(card->pid, &here, 1, &there, 1, 0) == sizeof cookie
            && cookie == card->cookie;
 }
@@ -98,10 +98,10 @@ static void release_stripe(uint64_t address)
     oriel_stripe_release(oriel_stripe_of(job.control, address));
 }
 
-void oriel_cma_begin(const oriel_peer_t *peer, oriel_control_t *control)
+void oriel_cma_begin(const oriel_proc_t *peer, oriel_control_t *control)
 {
     static const oriel_mover_t mover = {move, take_stripe, release_stripe};
-    job.pid = oriel_peer_card(peer)->pid;
+    job.pid = oriel_proc_address(peer)->pid;
     job.control = control;
     job.is_denied = false;
     job.progress = (oriel_cma_progress_t){0};

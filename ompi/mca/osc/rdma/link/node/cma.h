@@ -20,9 +20,9 @@ typedef struct {
 } oriel_cma_progress_t;
 
 /** Whether the kernel lets this process into that very peer. */
-bool oriel_cma_reaches(const oriel_peer_t *peer);
+bool oriel_cma_reaches(const oriel_proc_t *peer);
 
-void oriel_cma_begin(const oriel_peer_t *peer, oriel_control_t *control);
+void oriel_cma_begin(const oriel_proc_t *peer, oriel_control_t *control);
 
 /** As oriel_apply; operand and result must stay until the end. */
 void oriel_cma_add(oriel_action_t action, const oriel_run_t *run, const unsigned char *operand,

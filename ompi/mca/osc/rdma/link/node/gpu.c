@@ -42,7 +42,7 @@ static int poll_gpu(void)
 static bool map_gpu_region(const oriel_node_target_t *node, uint64_t address,
                            const oriel_gpu_allocation_t *near, uint64_t *shift)
 {
-    oriel_peer_t *owner = node->neighbor->peer;
+    oriel_proc_t *owner = node->neighbor->peer;
     oriel_gpu_source_t source = oriel_gpu_source_of(node->super.control, owner);
     const oriel_gpu_export_t *export =
         oriel_gpu_is_present() ? oriel_gpu_export_at(node->super.control, owner, address) : NULL;

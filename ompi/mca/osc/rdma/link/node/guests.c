@@ -8,14 +8,14 @@
 #include "ompi/mca/osc/rdma/link/node/outbox.h"
 
 typedef struct oriel_guest {
-    oriel_peer_t *peer;
+    oriel_proc_t *peer;
     size_t windows;
     struct oriel_guest *next;
 } guest_t;
 
 static guest_t *guests;
 
-static guest_t *find_or_add(oriel_peer_t *peer)
+static guest_t *find_or_add(oriel_proc_t *peer)
 {
     guest_t *guest = guests;
     while (guest != NULL && guest->peer != peer) {
@@ -44,10 +44,10 @@ static void give_up_departed(void)
 {
     for (guest_t **link = &guests; *link != NULL;) {
         guest_t *guest = *link;
-        if (guest->windows == 0 && oriel_peer_has_gone(guest->peer)
+        if (guest->windows == 0 && oriel_proc_has_gone(guest->peer)
             && oriel_inbox_forget(guest->peer)) {
             oriel_outbox_forget(guest->peer);
-            oriel_peer_close(guest->peer);
+            oriel_proc_close(guest->peer);
             *link = guest->next;
             free(guest);
         } else {
@@ -61,7 +61,7 @@ void oriel_guests_dismiss(const oriel_window_t *window)
     for (int i = 0; guests != NULL && i < window->neighbor_count; i++) {
         guest_t *guest = window->neighbors[i].guest;
         if (guest != NULL && --guest->windows == 0) {
-            oriel_peer_unmap_data(guest->peer);
+            oriel_proc_unmap_data(guest->peer);
         }
     }
     give_up_departed();

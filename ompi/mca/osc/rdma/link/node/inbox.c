@@ -13,25 +13,25 @@
 
 typedef struct {
     oriel_channel_t *channel;
-    oriel_peer_t *origin;
+    oriel_proc_t *origin;
     uint64_t foretold;
 } caller_t;
 
-static oriel_peer_t *self;
+static oriel_proc_t *self;
 static _Atomic uint64_t *doorbell;
 static uint64_t unanswered;  /* the part of the stack that has been taken but not adopted */
 static uint64_t short_since; /* of what its adoption needs */
 static caller_t *callers;
 static size_t caller_count;
 
-void oriel_inbox_open(oriel_peer_t *own_peer)
+void oriel_inbox_open(oriel_proc_t *own_peer)
 {
     self = own_peer;
-    doorbell = oriel_peer_doorbell(self);
+    doorbell = oriel_proc_doorbell(self);
 }
 
 /* Where CMA works, origins carry out their batches themselves. */
-static void endure_shortage(const oriel_peer_t *origin)
+static void endure_shortage(const oriel_proc_t *origin)
 {
     if (!(oriel_settings.cma && oriel_cma_reaches(origin))) {
         oriel_shortage_endure(&short_since,
@@ -62,13 +62,13 @@ static bool adopt(caller_t caller)
 static uint64_t adopt_stack(uint64_t call)
 {
     while (call != 0) {
-        caller_t caller = {.origin = oriel_peer_with_number(oriel_call_origin(call))};
+        caller_t caller = {.origin = oriel_proc_with_number(oriel_call_origin(call))};
         if (caller.origin != NULL) {
             caller.channel =
-                oriel_peer_at(caller.origin, oriel_call_channel(call), sizeof *caller.channel);
+                oriel_proc_at(caller.origin, oriel_call_channel(call), sizeof *caller.channel);
         }
         if (caller.channel == NULL || !adopt(caller)) {
-            if (caller.origin == NULL || oriel_peer_has_gone(caller.origin)) {
+            if (caller.origin == NULL || oriel_proc_has_gone(caller.origin)) {
                 return 0;
             }
             endure_shortage(caller.origin);
@@ -189,7 +189,7 @@ static void serve(const caller_t *caller, uint64_t number)
     bool in_slot = oriel_batch_rides_in_slot(reader.record_bytes, reader.result_bytes);
     oriel_service_t service = ORIEL_NOT_SERVED;
     unsigned char *parcel =
-        in_slot ? NULL : oriel_peer_at(caller->origin, posting.parcel, ORIEL_PARCEL_BYTES);
+        in_slot ? NULL : oriel_proc_at(caller->origin, posting.parcel, ORIEL_PARCEL_BYTES);
     if (parcel != NULL) {
         for (size_t at = 0; at < oriel_min(reader.record_bytes, ORIEL_PARCEL_HEAD);
              at += ORIEL_CACHE_LINE) {
@@ -199,7 +199,7 @@ static void serve(const caller_t *caller, uint64_t number)
         reader.results = parcel + ORIEL_PARCEL_RECORDS;
     }
     if (in_slot || parcel != NULL) {
-        oriel_control_t *control = oriel_peer_at(self, posting.control, sizeof *control);
+        oriel_control_t *control = oriel_proc_at(self, posting.control, sizeof *control);
         service = ORIEL_LIKELY(caller->channel->applied == 0)
                       ? execute(caller, reader, control)
                       : execute_rest(caller, reader, control, reply);
@@ -213,7 +213,7 @@ static void serve(const caller_t *caller, uint64_t number)
     oriel_ring_finish(ring, number);
 }
 
-bool oriel_inbox_forget(const oriel_peer_t *origin)
+bool oriel_inbox_forget(const oriel_proc_t *origin)
 {
     /* Its channel may lie in the stack, and link to others. */
     if (doorbell != NULL) {

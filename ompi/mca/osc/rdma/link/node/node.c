@@ -172,7 +172,7 @@ static void node_push(oriel_target_t *target, oriel_completion_t completion)
 
 static void node_close(oriel_target_t *target)
 {
-    oriel_peer_stop_using(target->memory.owner, &target->memory.usage);
+    oriel_proc_stop_using(target->memory.owner, &target->memory.usage);
     free(target);
 }
 
@@ -211,11 +211,11 @@ int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
     return MPI_SUCCESS;
 }
 
-static const oriel_peer_t *own_peer;
+static const oriel_proc_t *own_peer;
 
 static int poll_node(void)
 {
-    oriel_peers_poll(own_peer);
+    oriel_procs_poll(own_peer);
     return oriel_inbox_poll() + oriel_outbox_poll();
 }
 

@@ -6,7 +6,7 @@
 #include "ompi/mca/osc/rdma/core/gpu/copy.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/node/cma.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 enum {
     /* Wait for the target about as long as CMA would take. */
@@ -21,7 +21,7 @@ static oriel_outbox_t *active_outboxes; /* has all with a batch, and perhaps oth
 static void announce(oriel_outbox_t *outbox)
 {
     oriel_channel_t *channel = outbox->channel;
-    _Atomic uint64_t *doorbell = oriel_peer_doorbell(outbox->peer);
+    _Atomic uint64_t *doorbell = oriel_proc_doorbell(outbox->peer);
     outbox->call =
         oriel_call_make(outbox->peer->own_number, oriel_segment_ref(channel, sizeof *channel));
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
@@ -33,7 +33,7 @@ static void announce(oriel_outbox_t *outbox)
 
 static ORIEL_NOINLINE void call_again(const oriel_outbox_t *outbox)
 {
-    _Atomic uint64_t *doorbell = oriel_peer_doorbell(outbox->peer);
+    _Atomic uint64_t *doorbell = oriel_proc_doorbell(outbox->peer);
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
     if (top == 0) {
         atomic_compare_exchange_strong_explicit(doorbell, &top, outbox->call | ORIEL_CALL_ALONE,
@@ -43,7 +43,7 @@ static ORIEL_NOINLINE void call_again(const oriel_outbox_t *outbox)
 
 oriel_outbox_t *oriel_outbox_find(const oriel_node_target_t *node)
 {
-    oriel_peer_t *peer = node->neighbor->peer;
+    oriel_proc_t *peer = node->neighbor->peer;
     for (oriel_outbox_t *known = all_outboxes; known != NULL; known = known->next) {
         if (known->peer == peer) {
             /* A denial may have been passing. A batch that it cut short must stay the target's. */
@@ -288,7 +288,7 @@ oriel_batch_t *oriel_outbox_start_batch(oriel_outbox_t *outbox, oriel_node_targe
     return &outbox->open->batch;
 }
 
-void oriel_outbox_forget(const oriel_peer_t *target)
+void oriel_outbox_forget(const oriel_proc_t *target)
 {
     oriel_outbox_poll(); /* takes it off the active list */
     for (oriel_outbox_t **link = &all_outboxes; *link != NULL; link = &(*link)->next) {

@@ -19,7 +19,7 @@ typedef struct oriel_outbox {
     unsigned lost_shares; /* references that neither side could follow */
     bool has_cma;
     bool is_active;
-    oriel_peer_t *peer;
+    oriel_proc_t *peer;
     uint64_t call; /* that announces the channel */
     struct oriel_outbox *next, *next_active;
 } oriel_outbox_t;
@@ -48,7 +48,7 @@ int oriel_outbox_fail(const oriel_target_t *target, oriel_service_t service);
 int oriel_outbox_poll(void);
 
 /** Drop the channel to a process that has gone, and with which no window is left. */
-void oriel_outbox_forget(const oriel_peer_t *target);
+void oriel_outbox_forget(const oriel_proc_t *target);
 
 void oriel_outbox_finalize(void);
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/link/node/channel.h"
-#include "opal/mca/common/oriel/heap.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
 
 enum { MAX_SPARES = 4 * ORIEL_RING_SLOTS };
 

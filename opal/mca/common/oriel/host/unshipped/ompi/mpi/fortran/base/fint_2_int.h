@@ -1,8 +1,0 @@
-/* The host's ompi/op/op.h includes a header of this name, which it does not install, for this one
- * conversion. The folder is searched last, so a host that has the header uses its own. */
-#ifndef ORIEL_HOST_FINT_2_INT_H
-#define ORIEL_HOST_FINT_2_INT_H
-
-#define OMPI_INT_2_FINT(value) ((MPI_Fint) (value))
-
-#endif /* ORIEL_HOST_FINT_2_INT_H */

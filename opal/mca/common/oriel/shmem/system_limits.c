@@ -1,0 +1,163 @@
+#include "opal/mca/common/oriel/shmem/system_limits.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/capability.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
+
+static uint64_t soft_limit(int resource)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) {
+        return UINT64_MAX;
+    }
+    return limit.rlim_cur;
+}
+
+size_t oriel_page_size(void)
+{
+    return (size_t) getpagesize();
+}
+
+uint64_t oriel_file_size_limit(void)
+{
+    return soft_limit(RLIMIT_FSIZE);
+}
+
+uint64_t oriel_open_files_limit(void)
+{
+    return soft_limit(RLIMIT_NOFILE);
+}
+
+/* 0 unless the line has that name. */
+static uint64_t field_of(const char *line, const char *name, int base)
+{
+    return strncmp(line, name, strlen(name)) == 0 ? strtoull(line + strlen(name), NULL, base) : 0;
+}
+
+bool oriel_exceeds_locked_limit(uint64_t bytes)
+{
+    FILE *status = bytes > soft_limit(RLIMIT_MEMLOCK) ? fopen("/proc/self/status", "re") : NULL;
+    if (status == NULL) {
+        return false;
+    }
+    uint64_t counted = 0, capabilities = 0;
+    for (char line[256]; fgets(line, sizeof line, status) != NULL;) {
+        counted += field_of(line, "VmLck:", 10) + field_of(line, "VmPin:", 10);
+        capabilities |= field_of(line, "CapEff:", 16);
+    }
+    (void) fclose(status);
+    return counted != 0 && !(capabilities >> CAP_IPC_LOCK & 1);
+}
+
+uint64_t oriel_memory_limit(void)
+{
+    struct sysinfo info;
+    if (sysinfo(&info) != 0) {
+        return UINT64_MAX;
+    }
+    return ((uint64_t) info.totalram + info.totalswap) * info.mem_unit;
+}
+
+bool oriel_overcommit_is_strict(void)
+{
+    int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
+    if (fd < 0) {
+        return false;
+    }
+    char mode;
+    bool strict = read(fd, &mode, 1) == 1 && mode == '2';
+    close(fd);
+    return strict;
+}
+
+/* The number after `name` on the first line that starts so, or `otherwise`. */
+static uint64_t number_in(const char *folder, const char *file, const char *name,
+                          uint64_t otherwise)
+{
+    char line[PATH_MAX];
+    FILE *stream = snprintf(line, sizeof line, "%s/%s", folder, file) < (int) sizeof line
+                       ? fopen(line, "re")
+                       : NULL;
+    if (stream == NULL) {
+        return otherwise;
+    }
+    uint64_t number = otherwise;
+    while (fgets(line, sizeof line, stream) != NULL) {
+        if (strncmp(line, name, strlen(name)) == 0) {
+            char *digits = line + strlen(name), *end;
+            uint64_t found = strtoull(digits, &end, 10);
+            number = end != digits ? found : otherwise;
+            break;
+        }
+    }
+    (void) fclose(stream);
+    return number;
+}
+
+typedef struct {
+    const char *controllers; /* as /proc/self/cgroup has them */
+    const char *mount, *limit, *usage;
+    const char *file_cache[2]; /* in memory.stat; part of the usage, but given up on demand */
+} cgroup_version_t;
+
+static const cgroup_version_t cgroup_versions[] = {
+    {":memory:",
+     "/sys/fs/cgroup/memory",
+     "memory.limit_in_bytes",
+     "memory.usage_in_bytes",
+     {"total_active_file ", "total_inactive_file "}},
+    {"::", "/sys/fs/cgroup", "memory.max", "memory.current", {"active_file ", "inactive_file "}},
+};
+
+static bool cgroup_has_room(const cgroup_version_t *version, const char *folder, uint64_t bytes)
+{
+    uint64_t limit = number_in(folder, version->limit, "", UINT64_MAX);
+    uint64_t wanted = number_in(folder, version->usage, "", 0) + bytes;
+    return wanted <= limit
+           || wanted - limit <= number_in(folder, "memory.stat", version->file_cache[0], 0)
+                                    + number_in(folder, "memory.stat", version->file_cache[1], 0);
+}
+
+/* Each ancestor's limit applies too. In a container the mount itself may be the process's cgroup,
+ * and the folders below it absent. */
+static bool cgroups_have_room(const cgroup_version_t *version, const char *path, uint64_t bytes)
+{
+    char folder[PATH_MAX];
+    (void) snprintf(folder, sizeof folder, "%s%.*s", version->mount, (int) strcspn(path, "\n"),
+                    path);
+    while (cgroup_has_room(version, folder, bytes)) {
+        char *slash = strrchr(folder + strlen(version->mount), '/');
+        if (slash == NULL) {
+            return true;
+        }
+        *slash = '\0';
+    }
+    return false;
+}
+
+bool oriel_memory_has_room(uint64_t bytes)
+{
+    bool has_room = bytes / 1024 <= number_in("/proc", "meminfo", "MemAvailable:", UINT64_MAX);
+    FILE *cgroups = fopen("/proc/self/cgroup", "re");
+    if (cgroups == NULL) {
+        return has_room;
+    }
+    for (char line[PATH_MAX]; has_room && fgets(line, sizeof line, cgroups) != NULL;) {
+        const char *fields = line + strspn(line, "0123456789");
+        for (size_t i = 0; i < sizeof cgroup_versions / sizeof *cgroup_versions; i++) {
+            const cgroup_version_t *version = &cgroup_versions[i];
+            size_t length = strlen(version->controllers);
+            if (strncmp(fields, version->controllers, length) == 0) {
+                has_room = cgroups_have_room(version, fields + length, bytes);
+            }
+        }
+    }
+    (void) fclose(cgroups);
+    return has_room;
+}
