@@ -23,6 +23,8 @@ enum {
     ALL_MADE,
     ALL_SEEN,
     REPLACED,
+    REPLACEMENT_SEEN,
+    CONTROL_MADE,
     DONE
 };
 enum {
@@ -41,7 +43,7 @@ static struct {
     uint32_t number;
     int pipe_fd;
     uint64_t word_address, cookie_address;
-    oriel_ref_t word, later[LATER_SEGMENTS], wrong_cookie, wrong_version, wrong_length;
+    oriel_ref_t word, later[LATER_SEGMENTS], control, wrong_cookie, wrong_version, wrong_length;
 } * shared;
 
 static void await(int stage)
@@ -101,6 +103,16 @@ static void be_the_owner(void)
     oriel_segment_drop(oriel_ref_segment(shared->later[1]));
     CHECK(add_segment(REPLACEMENT, &header) == shared->later[0]);
     shared->stage = REPLACED;
+
+    await(REPLACEMENT_SEEN);
+    CHECK(add_segment(REPLACEMENT, &header) == shared->later[1]);
+    oriel_segment_drop(oriel_ref_segment(shared->later[3]));
+    size_t page = oriel_page_size();
+    oriel_segment_t control;
+    CHECK(oriel_segment_create(ORIEL_SEGMENT_CONTROL, page, page, &control) == 0);
+    control.contents[0] = REPLACEMENT;
+    shared->control = oriel_segment_ref(control.contents, 1);
+    shared->stage = CONTROL_MADE;
     await(DONE);
 }
 
@@ -208,6 +220,11 @@ static void removals_are_followed(oriel_proc_t *peer)
     oriel_procs_poll(own_peer());
     CHECK(msync(removed, 1, MS_ASYNC) != 0 && oriel_proc_use(peer, reused + 1, &usage) == NULL);
     CHECK(oriel_proc_use(peer, reused, &usage)->start[oriel_page_size()] == REPLACEMENT);
+
+    /* A table's new node must be found with no poll since the last removal. */
+    shared->stage = REPLACEMENT_SEEN;
+    await(CONTROL_MADE);
+    CHECK(*(char *) oriel_proc_at(peer, shared->control, 1) == REPLACEMENT);
 }
 
 static void be_the_peer(void)

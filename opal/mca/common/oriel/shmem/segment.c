@@ -34,8 +34,8 @@ typedef enum {
 
 /* The owner's record. The header has the same, but within reach of stray writes. */
 typedef struct {
-    char *start; /* NULL while the number is free */
-    size_t length;
+    char *start;   /* NULL while the number is free */
+    size_t length; /* 0 until the number is first used */
     oriel_segment_kind_t kind;
     backing_t backing;
     _Atomic unsigned holds;
@@ -188,15 +188,22 @@ bool oriel_segments_are_scarce(void)
     return are_scarce;
 }
 
+/* Peers reach a control segment without looking for removals first. So it takes a number that has
+ * never been used, under which none of them can have a stale mapping. */
+static bool may_take_number(oriel_segment_kind_t kind, const record_t *record)
+{
+    return kind == ORIEL_SEGMENT_CONTROL ? record->length == 0 : record->start == NULL;
+}
+
 static int add_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t size,
                        oriel_segment_t *segment)
 {
-    if (segment_count >= most_segments(kind)) {
-        return EMFILE;
-    }
     uint32_t number = 1;
-    while (records[number].start != NULL) {
+    while (number < ORIEL_SEGMENTS_MAX && !may_take_number(kind, &records[number])) {
         number++;
+    }
+    if (segment_count >= most_segments(kind) || number == ORIEL_SEGMENTS_MAX) {
+        return EMFILE;
     }
     size_t page = oriel_page_size();
     int error = make_segment(number, kind, huge_page_size, size + 2 * page, page);
