@@ -24,7 +24,7 @@ $(strict_alone): $(strict_library)
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && ln -sfr $(strict_library) $@
 
 # The programs that test/tools/strict_*.sh run.
-strict_drivers = $(addprefix test/strict_checks/,operations registration violations)
+strict_drivers = $(addprefix test/strict_checks/,extensions operations registration violations)
 strict_support = $(srcdir)/test/strict_checks/check.c $(test_headers) $(flag_inputs)
 strict_link = $(MKDIR_P) $(@D) \
     && $(MPICC) $(DEFS) $(AM_CPPFLAGS) $(language) -O2 -g -o $@ $(filter %.c,$^)

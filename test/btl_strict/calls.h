@@ -4,7 +4,7 @@
 
 #include "test/btl_strict/settings.h"
 
-/** Fill in put, get, the atomics and flush, with the flags that announce them. */
-void strict_calls_install(mca_btl_base_module_t *module);
+/** Fill in put, get, the atomics, flush and the extensions, with the flags that announce them. */
+void strict_calls_install(oriel_btl_module_t *extended);
 
 #endif /* STRICT_CALLS_H */

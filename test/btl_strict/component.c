@@ -78,16 +78,16 @@ static int finalize(mca_btl_base_module_t *btl)
 }
 
 /* With no send, pml ob1 leaves it alone; with no bandwidth, the other BTLs keep their weights. */
-static mca_btl_base_module_t module = {
-    .btl_component = &mca_btl_strict_component,
-    .btl_exclusivity = MCA_BTL_EXCLUSIVITY_LOW,
-    .btl_registration_handle_size = sizeof(strict_handle_t),
-    .btl_add_procs = add_procs,
-    .btl_del_procs = del_procs,
-    .btl_finalize = finalize,
-    .btl_register_mem = strict_register,
-    .btl_deregister_mem = strict_deregister,
-};
+static oriel_btl_module_t module = {.super = {
+                                        .btl_component = &mca_btl_strict_component,
+                                        .btl_exclusivity = MCA_BTL_EXCLUSIVITY_LOW,
+                                        .btl_registration_handle_size = sizeof(strict_handle_t),
+                                        .btl_add_procs = add_procs,
+                                        .btl_del_procs = del_procs,
+                                        .btl_finalize = finalize,
+                                        .btl_register_mem = strict_register,
+                                        .btl_deregister_mem = strict_deregister,
+                                    }};
 
 static bool is_asked_for(void)
 {
@@ -127,14 +127,14 @@ static mca_btl_base_module_t **component_init(int *count, bool progress_threads,
     }
     strict_calls_install(&module);
     if (strict_settings.gpu) {
-        module.btl_flags |=
+        module.super.btl_flags |=
             strict_settings.gpu_buffers ? ORIEL_BTL_TAKES_GPU : ORIEL_BTL_EXPOSES_GPU;
     }
     strict_releases_start(&strict_self.device->pages);
     strict_registry_start();
-    strict_queue_start(&module);
+    strict_queue_start(&module.super);
     strict_engine_start();
-    modules[0] = &module;
+    modules[0] = &module.super;
     *count = 1;
     return modules;
 }

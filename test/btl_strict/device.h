@@ -46,10 +46,18 @@ typedef struct {
     int fd;
 } strict_address_t;
 
+/** What the operations posted to one endpoint so far mean for the next. Each field is the greatest
+ *  among them; a fetch is a get or an atomic. The queue's lock guards it. */
+typedef struct {
+    uint64_t start_at, put_act_at, fetch_act_at, fetch_complete_at;
+    unsigned long depth, fetch_depth, fence_depth; /* in round trips */
+} strict_history_t;
+
 struct mca_btl_base_endpoint_t {
     strict_device_t *device;
     pid_t pid;
     unsigned rank;
+    strict_history_t history;
     struct mca_btl_base_endpoint_t *next;
 };
 typedef struct mca_btl_base_endpoint_t strict_endpoint_t;

@@ -144,7 +144,7 @@ static uint64_t updated(const strict_operation_t *operation, uint64_t old)
 }
 
 /* Always writes, even the same value, so that any store by a CPU in between is lost. */
-static void read_pause_write(const strict_operation_t *operation)
+static void read_pause_write(strict_operation_t *operation)
 {
     union {
         uint32_t narrow;
@@ -166,29 +166,51 @@ static void read_pause_write(const strict_operation_t *operation)
     transfer(operation, SYS_process_vm_writev, &new);
     oriel_spin_unlock(lock);
 
-    if (operation->local) {
-        memcpy(operation->local, &old, operation->size);
+    operation->fetched = old.wide;
+}
+
+static void *allocate(size_t size)
+{
+    void *buffer = malloc(size + 1);
+    if (!buffer) {
+        strict_fatal("out of memory");
+    }
+    return buffer;
+}
+
+/* Gathers a put's blocks into `packed`, or scatters a get's from there. */
+static void copy_blocks(const strict_operation_t *operation, char *packed)
+{
+    strict_operation_t part = *operation;
+    for (size_t i = 0; i < operation->block_count; i++) {
+        const strict_block_t *block = &operation->blocks[i];
+        part.local = block->address;
+        part.size = block->length;
+        part.checks_local = block->checked;
+        part.local_handle = block->handle;
+        check_local(&part);
+        if (operation->kind == STRICT_PUT) {
+            memcpy(packed, local_bytes(&part), part.size);
+        } else {
+            memcpy(local_bytes(&part), packed, part.size);
+        }
+        packed += part.size;
     }
 }
 
 void strict_operation_stage(strict_operation_t *operation)
 {
-    check_local(operation);
-    operation->staged = malloc(operation->size + 1);
-    if (!operation->staged) {
-        strict_fatal("out of memory");
+    operation->staged = allocate(operation->size);
+    if (operation->blocks) {
+        copy_blocks(operation, operation->staged);
+        return;
     }
+    check_local(operation);
     memcpy(operation->staged, local_bytes(operation), operation->size);
 }
 
-void strict_operation_land(strict_operation_t *operation)
+static void land_in_place(strict_operation_t *operation)
 {
-    check_remote(operation);
-    if (operation->staged) {
-        transfer(operation, SYS_process_vm_writev, operation->staged);
-        free(operation->staged);
-        return;
-    }
     check_local(operation);
     if (operation->kind == STRICT_PUT) {
         transfer(operation, SYS_process_vm_writev, local_bytes(operation));
@@ -196,5 +218,31 @@ void strict_operation_land(strict_operation_t *operation)
         transfer(operation, SYS_process_vm_readv, local_bytes(operation));
     } else {
         read_pause_write(operation);
+    }
+}
+
+void strict_operation_land(strict_operation_t *operation)
+{
+    check_remote(operation);
+    if (!operation->staged && !operation->blocks) {
+        land_in_place(operation);
+    } else if (operation->kind == STRICT_PUT) {
+        if (!operation->staged) {
+            strict_operation_stage(operation);
+        }
+        transfer(operation, SYS_process_vm_writev, operation->staged);
+    } else {
+        operation->staged = allocate(operation->size);
+        transfer(operation, SYS_process_vm_readv, operation->staged);
+        copy_blocks(operation, operation->staged);
+    }
+    free(operation->staged);
+    free(operation->blocks);
+}
+
+void strict_operation_deliver(const strict_operation_t *operation)
+{
+    if (operation->kind > STRICT_GET && operation->local) {
+        memcpy(operation->local, &operation->fetched, operation->size);
     }
 }

@@ -14,9 +14,10 @@ enum { CACHE_LINE = 64 };
 typedef struct entry {
     struct entry *next;
     uint64_t number;
-    uint64_t posted_at;
-    uint64_t act_at;    /* the device's next step; NEVER once landed */
-    uint64_t report_at; /* NEVER while there is nothing to report */
+    unsigned long depth; /* its place in the longest chain of round trips that leads to it */
+    uint64_t start_at;   /* when it was posted, or a fence let it go */
+    uint64_t act_at;     /* the device's next step; NEVER once landed */
+    uint64_t report_at;  /* NEVER while there is nothing to report */
     bool early;
     strict_operation_t operation;
 } entry_t;
@@ -30,12 +31,18 @@ static entry_t *vacant;
 static entry_t *oldest;
 static entry_t **end = &oldest;
 static uint64_t posted;
+static unsigned long completed_depth; /* the greatest that the caller has seen complete */
 static uint64_t random_state;
 static _Atomic uint64_t next_due = NEVER; /* nothing is due before; read without the lock */
 
 static uint64_t earlier(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
+}
+
+static uint64_t later(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
 }
 
 static uint64_t random_below(uint64_t bound)
@@ -65,8 +72,43 @@ static size_t choose_split(const strict_operation_t *operation)
     return byte - byte % CACHE_LINE - operation->remote;
 }
 
-static void count(const strict_operation_t *operation)
+/* Equal times act in the order of posting. */
+static void schedule(entry_t *entry, uint64_t now)
 {
+    const strict_operation_t *operation = &entry->operation;
+    strict_history_t *history = &operation->target->history;
+    history->start_at = later(history->start_at, now);
+    if (operation->fenced) {
+        history->start_at = later(history->start_at, history->fetch_complete_at);
+        history->fence_depth = history->fetch_depth;
+    }
+    entry->start_at = history->start_at;
+    entry->depth = later(completed_depth, history->fence_depth) + 1;
+    history->depth = later(history->depth, entry->depth);
+
+    /* Before half time, so that the system call which moves the data fits in the latency. */
+    entry->act_at = entry->start_at + strict_settings.latency / 4 + hold_back();
+    if (!strict_settings.ordered) {
+        return;
+    }
+    entry->act_at = later(entry->act_at, history->put_act_at);
+    if (operation->kind == STRICT_PUT) {
+        history->put_act_at = entry->act_at;
+        return;
+    }
+    if (operation->kind == STRICT_GET) {
+        entry->act_at = later(entry->act_at, history->fetch_act_at);
+    }
+    history->fetch_act_at = later(history->fetch_act_at, entry->act_at);
+    history->fetch_complete_at =
+        later(history->fetch_act_at, entry->start_at + strict_settings.latency);
+    history->fetch_depth = later(history->fetch_depth, entry->depth);
+}
+
+static void count(const entry_t *entry)
+{
+    const strict_operation_t *operation = &entry->operation;
+    strict_counters.round_trips = later(strict_counters.round_trips, entry->depth);
     strict_counters.operations++;
     if (operation->kind == STRICT_PUT) {
         strict_counters.puts++;
@@ -81,6 +123,9 @@ static void count(const strict_operation_t *operation)
 static void report(const strict_operation_t *operation)
 {
     const strict_callback_t *callback = &operation->callback;
+    if (strict_settings.flush_callbacks) {
+        strict_operation_deliver(operation);
+    }
     if (callback->function) {
         callback->function(btl, operation->target, operation->local, callback->local_handle,
                            callback->context, callback->data, OPAL_SUCCESS);
@@ -101,10 +146,13 @@ static void act(entry_t *entry, uint64_t now)
         return;
     }
     strict_operation_land(&entry->operation);
+    /* A flush that runs no callbacks must still bring the result. */
+    if (!strict_settings.flush_callbacks) {
+        strict_operation_deliver(&entry->operation);
+    }
     entry->act_at = NEVER;
     if (!entry->early) {
-        uint64_t arrival = entry->posted_at + strict_settings.latency;
-        entry->report_at = (arrival > now ? arrival : now) + hold_back();
+        entry->report_at = later(entry->start_at + strict_settings.latency, now) + hold_back();
     }
 }
 
@@ -168,24 +216,24 @@ int strict_queue_post(const strict_operation_t *operation)
     vacant = entry->next;
     *entry = (entry_t){
         .number = posted++,
-        .posted_at = now,
-        /* Before half time, so that the system call which moves the data fits in the latency. */
-        .act_at = now + strict_settings.latency / 4 + hold_back(),
         .report_at = NEVER,
         .early =
             operation->kind == STRICT_PUT && strict_settings.early_completion != STRICT_EARLY_NEVER,
         .operation = *operation,
     };
+    schedule(entry, now);
     entry->operation.split = choose_split(operation);
     bool report_now = entry->early && strict_settings.early_completion == STRICT_EARLY_FROM_PUT
                       && operation->size <= btl->btl_put_local_registration_threshold;
     if (report_now) {
         stage(entry, now);
+    } else if (operation->kind == STRICT_PUT && !entry->early && !operation->checks_local) {
+        strict_operation_stage(&entry->operation);
     }
     *end = entry;
     end = &entry->next;
     atomic_store_explicit(&next_due, earlier(next_due, entry->act_at), memory_order_relaxed);
-    count(operation);
+    count(entry);
     oriel_spin_unlock(&lock);
 
     if (report_now) {
@@ -214,6 +262,9 @@ int strict_queue_progress(void)
         }
         strict_operation_t operation = (*next.to_report)->operation;
         (*next.to_report)->report_at = NEVER;
+        if (!(*next.to_report)->early) {
+            completed_depth = later(completed_depth, (*next.to_report)->depth);
+        }
         retire_if_done(next.to_report);
         survey();
         oriel_spin_unlock(&lock);
@@ -241,6 +292,10 @@ static bool is_flushed(const strict_endpoint_t *target, uint64_t *before)
          entry = entry->next) {
         flushed = (target && entry->operation.target != target)
                   || (entry->act_at == NEVER && entry->report_at <= now);
+    }
+    if (flushed) {
+        completed_depth =
+            later(completed_depth, target ? target->history.depth : strict_counters.round_trips);
     }
     oriel_spin_unlock(&lock);
     return flushed;
@@ -280,6 +335,7 @@ void strict_queue_stop(void)
     for (entry_t *entry = oldest; entry; entry = entry->next) {
         if (entry->act_at != NEVER) {
             free(entry->operation.staged);
+            free(entry->operation.blocks);
         }
     }
     oldest = vacant = NULL;

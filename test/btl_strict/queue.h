@@ -13,7 +13,7 @@ void strict_queue_start(mca_btl_base_module_t *module);
 /** Drops what is still in flight. */
 void strict_queue_stop(void);
 
-/** Copies *operation.
+/** Copies *operation, and on success owns its `blocks`.
  *  @retval OPAL_ERR_OUT_OF_RESOURCE  the queue is full, or chance refused it */
 int strict_queue_post(const strict_operation_t *operation);
 

@@ -65,6 +65,11 @@ static void register_behavior(strict_settings_t *settings)
            "0: a put's callback means that the data has landed. 1: only that the buffer was read, "
            "and btl_flush lands it. 2: as 1, and for a put that needs no local handle the callback "
            "runs inside btl_put");
+    settings->ordered = true;
+    parameter("ordered", MCA_BASE_VAR_TYPE_BOOL, &settings->ordered,
+              "Whether operations on one endpoint keep the order of a reliable connection, and no "
+              "more. Early completion turns this off, and scatter lists too");
+    settings->ordered &= settings->early_completion == STRICT_EARLY_NEVER;
     settings->flush_callbacks = true;
     parameter("flush_callbacks", MCA_BASE_VAR_TYPE_BOOL, &settings->flush_callbacks,
               "Whether btl_flush also waits for the callbacks of the operations that it completes");
@@ -111,6 +116,9 @@ static void register_counters(strict_counters_t *counters)
     counter("gets", sum, &counters->gets, "Gets accepted");
     counter("atomics", sum, &counters->atomics, "Atomics accepted");
     counter("bytes_read", sum, &counters->bytes_read, "Bytes in the gets accepted");
+    counter("round_trips", sum, &counters->round_trips,
+            "Operations in the longest chain where each was posted after the one before had "
+            "completed, or was fenced behind it");
     counter("refusals", sum, &counters->refusals, "Operations refused for lack of resources");
     counter("registrations", sum, &counters->registrations,
             "Registration calls that reached the device, granted or not");
@@ -118,11 +126,15 @@ static void register_counters(strict_counters_t *counters)
             "Registrations that the device holds");
 }
 
-void strict_settings_register(mca_btl_base_module_t *module)
+void strict_settings_register(oriel_btl_module_t *module)
 {
-    component = &module->btl_component->btl_version;
+    component = &module->super.btl_component->btl_version;
     register_memory_limits(&strict_settings);
     register_behavior(&strict_settings);
-    register_transfer_limits(module);
+    register_transfer_limits(&module->super);
+    size("max_iovecs", &module->max_iovecs, 16, "Blocks in one scatter list, at most");
+    if (module->max_iovecs == 0) {
+        strict_fatal("btl_strict_max_iovecs must be above 0");
+    }
     register_counters(&strict_counters);
 }

@@ -4,7 +4,7 @@
 
 #include "opal_config.h"
 
-#include "opal/mca/btl/btl.h"
+#include "opal/mca/common/oriel/btl_extensions.h"
 
 enum { STRICT_EARLY_NEVER, STRICT_EARLY_FROM_PROGRESS, STRICT_EARLY_FROM_PUT };
 
@@ -20,6 +20,7 @@ typedef struct {
     unsigned queue_depth;
     unsigned seed;
     unsigned early_completion;
+    bool ordered;
     bool flush_callbacks;
     bool thread;
     bool gpu, gpu_buffers;
@@ -32,6 +33,7 @@ typedef struct {
     unsigned long gets;
     unsigned long atomics;
     unsigned long bytes_read;
+    unsigned long round_trips;
     unsigned long refusals;
     unsigned long registrations;
     unsigned long registrations_live;
@@ -41,6 +43,6 @@ extern strict_settings_t strict_settings;
 extern strict_counters_t strict_counters;
 
 /** The limits that a BTL publishes go straight into `module`. Ends the job on a bad value. */
-void strict_settings_register(mca_btl_base_module_t *module);
+void strict_settings_register(oriel_btl_module_t *module);
 
 #endif /* STRICT_SETTINGS_H */

@@ -23,6 +23,7 @@ TCP = {"btl": "self,vader,tcp"}
 UCX = {"pml": "ucx", "opal_common_ucx_tls": "any", "opal_common_ucx_devices": "any"}
 STRICT = {"btl": "self,vader,strict", "osc_rdma_link": "nic"}
 TIGHT = {
+    "btl_strict_ordered": "0",
     "btl_strict_spare_registrations": "8",
     "btl_strict_put_limit": "3000",
     "btl_strict_get_limit": "4096",

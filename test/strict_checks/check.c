@@ -16,6 +16,7 @@ static struct {
     {"gets", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"atomics", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"bytes_read", MPI_T_PVAR_CLASS_COUNTER, NULL},
+    {"round_trips", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"refusals", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"registrations", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"registrations_live", MPI_T_PVAR_CLASS_LEVEL, NULL},

@@ -62,9 +62,9 @@ typedef struct {
 } oriel_btl_module_t;
 
 /** NULL if the module has only Open MPI's interface. */
-static inline oriel_btl_module_t *oriel_btl_extended(mca_btl_base_module_t *btl)
+static inline oriel_btl_module_t *oriel_btl_extended(mca_btl_base_module_t *module)
 {
-    return btl->btl_flags & ORIEL_BTL_FLAGS_EXTENDED ? (oriel_btl_module_t *) btl : NULL;
+    return module->btl_flags & ORIEL_BTL_FLAGS_EXTENDED ? (oriel_btl_module_t *) module : NULL;
 }
 
 #endif /* ORIEL_BTL_EXTENSIONS_H */
