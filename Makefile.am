@@ -21,7 +21,10 @@ component_PROGRAMS =
 component_SCRIPTS =
 component_DATA =
 noinst_PROGRAMS =
-AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs -Wl,-rpath,'$$ORIGIN'
+# glibc's loader reads 16 bytes after the '$', which valgrind 3.19 would report in every job. The
+# slashes give it that many, and it drops them.
+origin_rpath = -Wl,-rpath,'$$ORIGIN//////////'
+AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs $(origin_rpath)
 
 CLEANFILES = $(component_DATA)
 
