@@ -7,8 +7,8 @@ unit_sources = $(filter-out opal/mca/common/oriel/compat/%,$(filter %.c,$(common
     $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/unit/support/*.c))
 unit_inputs = $(filter %.h,$(common_sources)) $(test_headers) $(flag_inputs)
 unit_compile = $(CC) $(DEFS) -I$(srcdir) $(language) -O1 -g -fno-omit-frame-pointer
-asan_flags = -fsanitize=address,undefined -fno-sanitize-recover=all
-tsan_flags = -fsanitize=thread
+asan_flags = -DORIEL_ENABLE_DEBUG=1 -fsanitize=address,undefined -fno-sanitize-recover=all
+tsan_flags = -DORIEL_ENABLE_DEBUG=1 -fsanitize=thread
 asan_objects = $(unit_sources:%.c=test/asan/%.o)
 tsan_objects = $(unit_sources:%.c=test/tsan/%.o)
 

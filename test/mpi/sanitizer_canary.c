@@ -1,5 +1,5 @@
 // Misuse that makes Oriel's own code race, overrun or leak: the sanitized runs must notice.
-// run: ranks=1 routes=direct args=race sanitizers=tsan full aborts stderr=SUMMARY: ThreadSanitizer: data race \S*osc/rdma/
+// run: ranks=1 routes=direct args=race sanitizers=tsan aborts stderr=SUMMARY: ThreadSanitizer: data race \S*osc/rdma/
 // run: ranks=1 routes=direct args=overrun sanitizers=asan full aborts stderr=heap-buffer-overflow[\s\S]* in oriel_put
 // run: ranks=1 routes=direct args=leak sanitizers=asan full aborts stderr=leak of .*\n.*\n.* in opal_obj_new
 #include "support/threads.h"

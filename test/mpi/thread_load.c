@@ -3,6 +3,7 @@
 // run: ranks=4 routes=direct,mailbox,nocma,message,hosts,strict
 // run: ranks=4 routes=hosts-ucx,hosts-links,strict-tight,strict-mixed,ucp full
 // run: ranks=4 routes=hosts mca=osc_rdma_progress_thread=1 full
+// run: ranks=2 routes=direct,message sanitizers=tsan
 // run: ranks=4 routes=direct,mailbox,nocma,message,hosts sanitizers=tsan,asan full
 // run: ranks=4 routes=strict,strict-mixed sanitizers=asan full
 // run: ranks=4 routes=strict,strict-mixed mca=btl_strict_thread=0 sanitizers=tsan full

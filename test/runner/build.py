@@ -37,7 +37,8 @@ def make_in(folder: Path, targets: set[str], *settings: str) -> dict[str, str]:
 
 
 def make_sanitized(sanitizer: str, targets: set[str]) -> dict[str, str]:
-    """Against the same Open MPI as the main build. configure's own probes stay unsanitized."""
+    """With assertions, and against the same Open MPI as the main build. configure's own probes stay
+    unsanitized."""
     host = dict(re.findall(r"^(\w+)='(.*)'$", (BUILD / "host.env").read_text(), re.MULTILINE))
     environment = [f"ORIEL_BUILD_DIR={BUILD / sanitizer}"]
     if host["OMPI_SOURCE"]:
@@ -46,8 +47,8 @@ def make_sanitized(sanitizer: str, targets: set[str]) -> dict[str, str]:
     if configured.returncode != 0:
         return dict.fromkeys(targets, configured.stdout)
     flags = f"{FLAGS[sanitizer]} -fno-omit-frame-pointer"
-    settings = [f"CFLAGS=-g -O1 {flags}", f"MPICC={host['MPICC']} {flags}", "WERROR="]
-    return make_in(BUILD / sanitizer, targets, *settings)
+    cflags = f"CFLAGS=-g -O1 -DORIEL_ENABLE_DEBUG=1 {flags}"
+    return make_in(BUILD / sanitizer, targets, cflags, f"MPICC={host['MPICC']} {flags}", "WERROR=")
 
 
 def build(targets: set[str]) -> dict[str, str]:
