@@ -44,7 +44,7 @@ static void probe_direct(MPI_Win window)
         missing(
             "direct",
             "leave mpool, mpool_oriel_enable and osc_rdma_link unset; run a node's ranks as one "
-            "user, in one PID namespace, with /proc and memfd_create",
+            "user, and in containers let them share /dev/shm or the network namespace",
             "ranks on a node cannot map each other's memory");
     }
 }
