@@ -14,6 +14,8 @@ typedef struct {
 
 static model_t models[PEERS][SERIALS];
 static size_t existing;
+static oriel_ucp_key_t *put_keys[PEERS];
+static uint64_t last_number;
 
 static void destroy(void *unpacked)
 {
@@ -25,7 +27,9 @@ static void destroy(void *unpacked)
 
 static void flush(oriel_ucp_key_cache_t *cache)
 {
-    oriel_ucp_key_note_flush(cache, cache->puts);
+    for (int peer = 0; peer < PEERS; peer++) {
+        oriel_ucp_key_release_flushed(cache, &put_keys[peer], ++last_number);
+    }
     for (int i = 0; i < PEERS * SERIALS; i++) {
         models[i / SERIALS][i % SERIALS].has_unflushed_put = false;
     }
@@ -47,10 +51,10 @@ static oriel_ucp_key_t *hold(oriel_ucp_key_cache_t *cache, uint64_t peer, uint64
     oriel_ucp_key_t *key = oriel_ucp_key_find(cache, models[peer], serial);
     CHECK((key != NULL) == model->exists);
     if (key == NULL) {
-        if (oriel_ucp_key_room(cache) == ORIEL_UCP_NEEDS_FLUSH) {
+        if (!oriel_ucp_key_cache_has_room(cache)) {
             flush(cache);
         }
-        if (oriel_ucp_key_room(cache) != ORIEL_UCP_HAS_ROOM) {
+        if (!oriel_ucp_key_cache_has_room(cache)) {
             CHECK(keys_held() == cache->capacity);
             return NULL;
         }
@@ -83,7 +87,7 @@ static void random_use(size_t capacity)
         release(&cache, *slot);
         *slot = hold(&cache, peer, random_below(&seed, SERIALS));
         if (*slot != NULL && random_below(&seed, 2) == 0) {
-            oriel_ucp_key_note_put(&cache, *slot);
+            oriel_ucp_key_hold_for_put(*slot, &put_keys[peer], ++last_number);
             ((model_t *) (*slot)->unpacked)->has_unflushed_put = true;
         }
     }
@@ -112,14 +116,14 @@ static void put_during_flush(void)
     oriel_ucp_key_cache_t cache;
     CHECK(oriel_ucp_key_cache_init(&cache, 1, destroy));
     oriel_ucp_key_t *key = hold(&cache, 0, 0);
-    uint64_t at_start = cache.puts;
-    oriel_ucp_key_note_put(&cache, key);
+    oriel_ucp_key_hold_for_put(key, &put_keys[0], 1);
+    oriel_ucp_key_hold_for_put(key, &put_keys[0], 3);
     release(&cache, key);
-    oriel_ucp_key_note_flush(&cache, at_start);
-    CHECK(oriel_ucp_key_room(&cache) == ORIEL_UCP_NEEDS_FLUSH);
-    flush(&cache);
-    oriel_ucp_key_note_flush(&cache, at_start); /* another thread's, which ends late */
-    CHECK(oriel_ucp_key_room(&cache) == ORIEL_UCP_HAS_ROOM);
+    oriel_ucp_key_release_flushed(&cache, &put_keys[0], 2);
+    oriel_ucp_key_release_flushed(&cache, &put_keys[1], 4);
+    CHECK(!oriel_ucp_key_cache_has_room(&cache));
+    oriel_ucp_key_release_flushed(&cache, &put_keys[0], 5);
+    CHECK(oriel_ucp_key_cache_has_room(&cache) && put_keys[0] == NULL);
     oriel_ucp_key_cache_destroy(&cache);
 }
 

@@ -3,13 +3,13 @@ entries += btl_ucp
 component_PROGRAMS += lib/oriel/liboriel_btl_ucp.so lib/oriel/liboriel_ucp.so
 endif
 
-lib_oriel_liboriel_btl_ucp_so_SOURCES = %D%/component.c %D%/choice.c
+lib_oriel_liboriel_btl_ucp_so_SOURCES = %D%/component.c %D%/selection.c
 lib_oriel_liboriel_btl_ucp_so_SHORTNAME = ucp
 lib_oriel_liboriel_btl_ucp_so_CFLAGS = $(AM_CFLAGS) -fvisibility=hidden
 lib_oriel_liboriel_btl_ucp_so_LDADD = $(common_library) $(HOST_LIBS) -ldl
 
 # The driver: only this links to UCX.
-lib_oriel_liboriel_ucp_so_SOURCES = $(ucp_driver_sources) %D%/choice.c %D%/key_cache.c
+lib_oriel_liboriel_ucp_so_SOURCES = $(ucp_driver_sources) %D%/selection.c %D%/key_cache.c
 lib_oriel_liboriel_ucp_so_SHORTNAME = driver
 lib_oriel_liboriel_ucp_so_CFLAGS = $(AM_CFLAGS) $(UCX_CPPFLAGS) -fvisibility=hidden -fno-plt
 lib_oriel_liboriel_ucp_so_LDADD = $(common_library) $(UCX_LIBS) $(HOST_LIBS)

@@ -2,7 +2,7 @@
 #include "opal_config.h"
 
 #include "opal/mca/btl/base/base.h"
-#include "opal/mca/btl/ucp/choice.h"
+#include "opal/mca/btl/ucp/selection.h"
 #include "opal/mca/btl/ucp/driver.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
 #include "opal/util/output.h"
@@ -14,8 +14,8 @@ __attribute__((visibility("default"))) extern mca_btl_base_component_t mca_btl_u
 
 static oriel_ucp_settings_t settings;
 
-/* The host starts BTLs in the order of this list, and only the last sees all its rivals. Its walk
- * of the list survives the move, and registers this component once more. */
+/* Open MPI starts BTLs in the order of this list, and only the last sees which others are up. Its
+ * walk of the list survives the move, and registers this component once more. */
 static void move_behind_others(void)
 {
     opal_list_t *components = &opal_btl_base_framework.framework_components;
@@ -40,25 +40,33 @@ static void register_number(const char *name, unsigned *storage, unsigned initia
 
 static int component_register(void)
 {
-    register_number("key_size", &settings.key_size, 120,
-                    "Bytes for UCX's packed key in each registration handle, at most 248. It must "
-                    "be the same on all ranks");
+    register_number("key_size", &settings.key_size, 0,
+                    "Bytes for UCX's packed key in each registration handle, at most 248 and the "
+                    "same on all ranks. 0 gives 120, or more if UCX needs that");
     register_number("max_keys", &settings.max_keys, 4096,
                     "Unpacked keys of other ranks' memory that each process keeps, at least 1");
+    /* By default a transport has 4,096 receive buffers and 1,024 send buffers, of 8 KiB each. */
+    settings.pin_reserve = (size_t) 48 << 20;
+    oriel_parameter_register(
+        &mca_btl_ucp_component.btl_version,
+        &(oriel_parameter_t){"pin_reserve", &settings.pin_reserve, MCA_BASE_VAR_TYPE_SIZE_T,
+                             OPAL_INFO_LVL_5,
+                             .help = "Bytes of ulimit -l that are left to UCX's own buffers, for "
+                                     "each verbs transport on each port"});
     move_behind_others();
     return OPAL_SUCCESS;
 }
 
-static const char *rival(void)
+static const char *other_rdma_btl(void)
 {
     const uint32_t one_sided = MCA_BTL_FLAGS_PUT | MCA_BTL_FLAGS_GET | MCA_BTL_FLAGS_ATOMIC_FOPS;
     mca_btl_base_selected_module_t *item = NULL;
     OPAL_LIST_FOREACH(item, &mca_btl_base_modules_initialized, mca_btl_base_selected_module_t)
     {
-        oriel_ucp_other_t other = {item->btl_component->btl_version.mca_component_name,
-                                   (item->btl_module->btl_flags & one_sided) == one_sided};
-        if (oriel_ucp_is_rival(other)) {
-            return other.name;
+        const char *name = item->btl_component->btl_version.mca_component_name;
+        if ((item->btl_module->btl_flags & one_sided) == one_sided
+            && !oriel_ucp_is_local_btl(name)) {
+            return name;
         }
     }
     return NULL;
@@ -68,7 +76,7 @@ static const char *rival(void)
 static bool may_be_wanted(void)
 {
     int stream = opal_btl_base_framework.framework_output;
-    const char *other = rival();
+    const char *other = other_rdma_btl();
     if (other != NULL) {
         opal_output_verbose(10, stream, "btl ucp: stays down: btl %s does RDMA", other);
         return false;

@@ -16,9 +16,10 @@
 enum { ORIEL_UCP_MAX_KEY_SIZE = MCA_BTL_REG_HANDLE_MAX_SIZE - sizeof(uint64_t) };
 
 typedef struct {
-    bool is_forced;    /* come up on any transport */
-    unsigned key_size; /* room for a packed key in a handle, at most ORIEL_UCP_MAX_KEY_SIZE */
-    unsigned max_keys; /* unpacked keys that are kept, at least 1 */
+    bool is_forced;     /* come up on any transport */
+    unsigned key_size;  /* room for a packed key in a handle; 0 for what UCX needs */
+    unsigned max_keys;  /* unpacked keys that are kept, at least 1 */
+    size_t pin_reserve; /* the bytes that UCX may pin for one transport on one port */
 } oriel_ucp_settings_t;
 
 typedef struct {

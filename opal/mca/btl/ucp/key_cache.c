@@ -10,14 +10,9 @@ static oriel_ucp_key_t **bucket_of(const oriel_ucp_key_cache_t *cache, const voi
     return &cache->buckets[(hash >> 32) * cache->capacity >> 32];
 }
 
-static oriel_ucp_key_t *oldest_idle(const oriel_ucp_key_cache_t *cache)
-{
-    return ORIEL_LIST_OWNER(cache->idle.last, oriel_ucp_key_t, idle);
-}
-
 static oriel_ucp_key_t *evict(oriel_ucp_key_cache_t *cache)
 {
-    oriel_ucp_key_t *key = oldest_idle(cache);
+    oriel_ucp_key_t *key = ORIEL_LIST_OWNER(cache->idle.last, oriel_ucp_key_t, idle);
     oriel_ucp_key_t **link = bucket_of(cache, key->peer, key->serial);
     while (*link != key) {
         link = &(*link)->next_in_bucket;
@@ -65,16 +60,9 @@ oriel_ucp_key_t *oriel_ucp_key_find(oriel_ucp_key_cache_t *cache, const void *pe
     return key;
 }
 
-oriel_ucp_room_t oriel_ucp_key_room(const oriel_ucp_key_cache_t *cache)
+bool oriel_ucp_key_cache_has_room(const oriel_ucp_key_cache_t *cache)
 {
-    if (cache->count < cache->capacity) {
-        return ORIEL_UCP_HAS_ROOM;
-    }
-    if (cache->idle.last == NULL) {
-        return ORIEL_UCP_ALL_HELD;
-    }
-    return oldest_idle(cache)->last_put > cache->flushed_puts ? ORIEL_UCP_NEEDS_FLUSH
-                                                              : ORIEL_UCP_HAS_ROOM;
+    return cache->count < cache->capacity || cache->idle.last != NULL;
 }
 
 oriel_ucp_key_t *oriel_ucp_key_add(oriel_ucp_key_cache_t *cache, const void *peer, uint64_t serial,
@@ -96,5 +84,30 @@ void oriel_ucp_key_release(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t *key)
 {
     if (--key->holds == 0) {
         oriel_list_prepend(&cache->idle, &key->idle);
+    }
+}
+
+void oriel_ucp_key_hold_for_put(oriel_ucp_key_t *key, oriel_ucp_key_t **put_keys, uint64_t number)
+{
+    if (key->last_put == 0) {
+        key->holds++;
+        key->next_put_key = *put_keys;
+        *put_keys = key;
+    }
+    key->last_put = number;
+}
+
+void oriel_ucp_key_release_flushed(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t **put_keys,
+                                   uint64_t number)
+{
+    while (*put_keys != NULL) {
+        oriel_ucp_key_t *key = *put_keys;
+        if (key->last_put < number) {
+            *put_keys = key->next_put_key;
+            key->last_put = 0;
+            oriel_ucp_key_release(cache, key);
+        } else {
+            put_keys = &key->next_put_key;
+        }
     }
 }

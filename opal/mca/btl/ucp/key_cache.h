@@ -5,7 +5,7 @@
  * packed bytes are the same. Keys of registrations that have ended just age out.
  *
  * UCX needs a key until the operations that use it have completed remotely. So a key is kept while
- * it is held, and after a put until a later flush has ended.
+ * it is held, and a put holds it until a later flush has ended.
  */
 #ifndef ORIEL_UCP_KEY_CACHE_H
 #define ORIEL_UCP_KEY_CACHE_H
@@ -19,7 +19,8 @@ typedef struct oriel_ucp_key {
     void *unpacked;
     const void *peer;
     uint64_t serial;
-    uint64_t last_put; /* the cache's count of puts just after the last with this key */
+    uint64_t last_put; /* the number of the last put with this key; 0 once that is flushed */
+    struct oriel_ucp_key *next_put_key; /* while last_put != 0 */
     unsigned holds;
     struct oriel_ucp_key *next_in_bucket;
     oriel_list_item_t idle; /* while holds == 0 */
@@ -31,14 +32,7 @@ typedef struct {
     oriel_ucp_key_t **buckets;
     size_t count, capacity;
     oriel_list_t idle; /* most recently used first */
-    uint64_t puts, flushed_puts;
 } oriel_ucp_key_cache_t;
-
-typedef enum {
-    ORIEL_UCP_HAS_ROOM,
-    ORIEL_UCP_NEEDS_FLUSH, /* the key that would go has a put that is not flushed */
-    ORIEL_UCP_ALL_HELD,
-} oriel_ucp_room_t;
 
 /** `capacity` is at least 1. False if memory runs out. */
 bool oriel_ucp_key_cache_init(oriel_ucp_key_cache_t *cache, size_t capacity,
@@ -51,7 +45,8 @@ void oriel_ucp_key_cache_destroy(oriel_ucp_key_cache_t *cache);
 oriel_ucp_key_t *oriel_ucp_key_find(oriel_ucp_key_cache_t *cache, const void *peer,
                                     uint64_t serial);
 
-oriel_ucp_room_t oriel_ucp_key_room(const oriel_ucp_key_cache_t *cache);
+/** False if it is full, and every key is held. */
+bool oriel_ucp_key_cache_has_room(const oriel_ucp_key_cache_t *cache);
 
 /** Add a key that is absent, with one hold. There must be room, which may be another key's. */
 oriel_ucp_key_t *oriel_ucp_key_add(oriel_ucp_key_cache_t *cache, const void *peer, uint64_t serial,
@@ -59,15 +54,12 @@ oriel_ucp_key_t *oriel_ucp_key_add(oriel_ucp_key_cache_t *cache, const void *pee
 
 void oriel_ucp_key_release(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t *key);
 
-static inline void oriel_ucp_key_note_put(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t *key)
-{
-    key->last_put = ++cache->puts;
-}
+/** A put starts with a key that is held. The key joins `put_keys`, its peer's list, with a hold of
+ *  its own. Puts and flushes are numbered from 1, in the order in which they start. */
+void oriel_ucp_key_hold_for_put(oriel_ucp_key_t *key, oriel_ucp_key_t **put_keys, uint64_t number);
 
-/** A flush of all peers has ended; `puts` is the cache's count from when it began. */
-static inline void oriel_ucp_key_note_flush(oriel_ucp_key_cache_t *cache, uint64_t puts)
-{
-    cache->flushed_puts = puts > cache->flushed_puts ? puts : cache->flushed_puts;
-}
+/** That peer's flush has ended: release the keys whose last put started before it. */
+void oriel_ucp_key_release_flushed(oriel_ucp_key_cache_t *cache, oriel_ucp_key_t **put_keys,
+                                   uint64_t number);
 
 #endif /* ORIEL_UCP_KEY_CACHE_H */

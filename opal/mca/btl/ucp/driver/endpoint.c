@@ -1,4 +1,5 @@
-#include "opal/mca/btl/ucp/driver/endpoint.h"
+/* Peers: their addresses, and the connections that the first operation makes. */
+#include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
 #include "opal/mca/common/oriel/compat/modex.h"
 #include "opal/util/output.h"
@@ -43,9 +44,9 @@ static oriel_ucp_endpoint_t *create(const mca_btl_base_component_t *component, o
         return NULL;
     }
     *endpoint = (oriel_ucp_endpoint_t){.failure = UCS_OK, .address = address};
-    oriel_ucp_enter();
+    oriel_ucp_lock();
     oriel_list_prepend(&all_endpoints, &endpoint->item);
-    oriel_ucp_leave();
+    oriel_ucp_unlock();
     return endpoint;
 }
 
@@ -73,13 +74,13 @@ int oriel_ucp_del_procs(mca_btl_base_module_t *btl, size_t count, opal_proc_t **
                         oriel_ucp_endpoint_t **endpoints)
 {
     (void) btl, (void) procs;
-    oriel_ucp_enter();
+    oriel_ucp_lock();
     for (size_t i = 0; i < count; i++) {
         if (endpoints[i] != NULL && endpoints[i]->connection == NULL) {
             destroy(endpoints[i]);
         }
     }
-    oriel_ucp_leave();
+    oriel_ucp_unlock();
     return OPAL_SUCCESS;
 }
 

@@ -1,21 +1,20 @@
-/* The BTL module: the host's calls in the driver's terms, and the order of start and stop. */
-#include "opal/mca/btl/ucp/driver.h"
+/* The BTL module: Open MPI's calls in the driver's terms, and the order of start and stop. */
+#include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
-#include "opal/mca/btl/ucp/driver/queue.h"
+#include "opal/mca/common/oriel/compat/btl.h"
 #include "opal/runtime/opal_progress.h"
-
-#include <string.h>
 
 static atomic_bool is_polled;
 
-static int post(oriel_ucp_work_t work, oriel_ucp_endpoint_t *endpoint, void *local, uint64_t remote,
-                oriel_ucp_handle_t *local_handle, oriel_ucp_handle_t *remote_handle)
+static int post(oriel_ucp_operation_t operation, oriel_ucp_endpoint_t *endpoint, void *local,
+                uint64_t remote, oriel_ucp_handle_t *local_handle,
+                oriel_ucp_handle_t *remote_handle)
 {
-    work.endpoint = endpoint;
-    work.local = local;
-    work.local_handle = local_handle;
-    work.remote = remote;
-    return oriel_ucp_post(&work, remote_handle);
+    operation.endpoint = endpoint;
+    operation.local = local;
+    operation.local_handle = local_handle;
+    operation.remote = remote;
+    return oriel_ucp_post(&operation, remote_handle);
 }
 
 static int put(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -24,9 +23,9 @@ static int put(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void 
                void *context, void *data)
 {
     (void) btl, (void) flags, (void) order;
-    oriel_ucp_work_t work = {
+    oriel_ucp_operation_t operation = {
         .kind = ORIEL_UCP_PUT, .size = size, .callback = {callback, context, data}};
-    return post(work, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -35,9 +34,9 @@ static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void 
                void *context, void *data)
 {
     (void) btl, (void) flags, (void) order;
-    oriel_ucp_work_t work = {
+    oriel_ucp_operation_t operation = {
         .kind = ORIEL_UCP_GET, .size = size, .callback = {callback, context, data}};
-    return post(work, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static size_t width_of(int flags)
@@ -77,15 +76,15 @@ static int fetch_and_op(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
                         mca_btl_base_rdma_completion_fn_t callback, void *context, void *data)
 {
     (void) btl, (void) order;
-    oriel_ucp_work_t work = {.kind = ORIEL_UCP_ATOMIC,
-                             .atomic = atomic_for(op),
-                             .operand = word_of(operand, flags),
-                             .size = width_of(flags),
-                             .callback = {callback, context, data}};
-    if (work.atomic == UCP_ATOMIC_OP_LAST || (flags & MCA_BTL_ATOMIC_FLAG_FLOAT)) {
+    oriel_ucp_operation_t operation = {.kind = ORIEL_UCP_ATOMIC,
+                                       .atomic = atomic_for(op),
+                                       .operand = word_of(operand, flags),
+                                       .size = width_of(flags),
+                                       .callback = {callback, context, data}};
+    if (operation.atomic == UCP_ATOMIC_OP_LAST || (flags & MCA_BTL_ATOMIC_FLAG_FLOAT)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    return post(work, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle);
 }
 
 static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -95,15 +94,13 @@ static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
                         void *context, void *data)
 {
     (void) btl, (void) order;
-    oriel_ucp_work_t work = {.kind = ORIEL_UCP_ATOMIC,
-                             .atomic = UCP_ATOMIC_OP_CSWAP,
-                             .operand = word_of(compare, flags),
-                             .size = width_of(flags),
-                             .callback = {callback, context, data}};
-    /* UCX takes the new value from where it leaves the old one. */
-    oriel_ucp_word_t replacement = word_of(value, flags);
-    memcpy(local, &replacement, work.size);
-    return post(work, endpoint, local, remote, local_handle, remote_handle);
+    oriel_ucp_operation_t operation = {.kind = ORIEL_UCP_ATOMIC,
+                                       .atomic = UCP_ATOMIC_OP_CSWAP,
+                                       .operand = word_of(compare, flags),
+                                       .result = word_of(value, flags),
+                                       .size = width_of(flags),
+                                       .callback = {callback, context, data}};
+    return post(operation, endpoint, local, remote, local_handle, remote_handle);
 }
 
 /* Peers need this worker polled, to connect and wherever UCX emulates RMA. None can reach it
@@ -126,7 +123,7 @@ static int finalize(mca_btl_base_module_t *btl)
         opal_progress_unregister(oriel_ucp_progress);
         btl->btl_component->btl_progress = NULL;
     }
-    oriel_ucp_queue_stop();
+    oriel_ucp_rdma_stop();
     oriel_ucp_registration_stop();
     oriel_ucp_worker_stop();
     return OPAL_SUCCESS;
@@ -158,23 +155,30 @@ static mca_btl_base_module_t *start(mca_btl_base_component_t *component,
                                     const oriel_ucp_settings_t *settings)
 {
     module.btl_component = component;
-    module.btl_registration_handle_size = sizeof(oriel_ucp_handle_t) + settings->key_size;
-    if (!oriel_ucp_worker_start(settings->is_forced)) {
+    if (!oriel_ucp_worker_start(settings)) {
         return NULL;
     }
-    if (!oriel_ucp_registration_start(settings->key_size)) {
+    if (!oriel_ucp.has_device_atomics) {
+        module.btl_flags |= ORIEL_BTL_EMULATES_RDMA;
+    }
+    if (oriel_ucp.copies_local_buffers) {
+        module.btl_put_local_registration_threshold = SIZE_MAX;
+        module.btl_get_local_registration_threshold = SIZE_MAX;
+    }
+    module.btl_registration_handle_size = oriel_ucp_registration_start(settings->key_size);
+    if (module.btl_registration_handle_size == 0) {
         goto stop_worker;
     }
-    if (!oriel_ucp_queue_start(&module, settings->max_keys)) {
+    if (!oriel_ucp_rdma_start(&module, settings->max_keys)) {
         goto stop_registration;
     }
     if (!oriel_ucp_publish(component)) {
-        goto stop_queue;
+        goto stop_rdma;
     }
     return &module;
 
-stop_queue:
-    oriel_ucp_queue_stop();
+stop_rdma:
+    oriel_ucp_rdma_stop();
 stop_registration:
     oriel_ucp_registration_stop();
 stop_worker:

@@ -1,17 +1,23 @@
-#include "opal/mca/btl/ucp/driver/registration.h"
+/* Memory registration: the rcache keeps UCX's mappings, each with its packed key. */
+#include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
-#include "opal/mca/btl/ucp/driver.h"
-#include "opal/mca/common/oriel/list.h"
+#include "opal/mca/btl/base/base.h"
+#include "opal/mca/common/oriel/shmem/page_access.h"
+#include "opal/mca/common/oriel/shmem/system_limits.h"
 #include "opal/mca/rcache/base/base.h"
 #include "opal/memoryhooks/memory.h"
 #include "opal/util/output.h"
 
+#include <errno.h>
 #include <string.h>
 #include <ucm/api/ucm.h>
 
 enum {
     REMOTE_WRITES = MCA_RCACHE_ACCESS_REMOTE_WRITE | MCA_RCACHE_ACCESS_REMOTE_ATOMIC,
     REMOTE_READS = MCA_RCACHE_ACCESS_REMOTE_READ | MCA_RCACHE_ACCESS_REMOTE_ATOMIC,
+    /* Enough for 12 adapters. Ranks whose handles differ in size cannot use RDMA together, so
+     * nodes with different numbers of adapters should get the same. */
+    USUAL_KEY_SIZE = 120,
 };
 
 typedef struct {
@@ -48,6 +54,48 @@ static void report_long_key(size_t size)
     }
 }
 
+static ucs_status_t map_pages(void *base, size_t size, int32_t access, ucp_mem_h *mapping)
+{
+    ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
+                                                 | UCP_MEM_MAP_PARAM_FIELD_LENGTH
+                                                 | UCP_MEM_MAP_PARAM_FIELD_PROT,
+                                   .address = base,
+                                   .length = size,
+                                   .prot = protection_for(access)};
+    return ucp_mem_map(oriel_ucp.context, &params, mapping);
+}
+
+/* A key has a part for each memory domain, whatever the memory. UCP tells its size only by packing
+ * one. */
+static size_t key_size_needed(void)
+{
+    static uint64_t sample;
+    ucp_mem_h mapping = NULL;
+    void *packed = NULL;
+    size_t size = 0;
+    if (map_pages(&sample, sizeof sample, MCA_RCACHE_ACCESS_ANY, &mapping) == UCS_OK) {
+        if (ucp_rkey_pack(oriel_ucp.context, mapping, &packed, &size) == UCS_OK) {
+            ucp_rkey_buffer_release(packed);
+        }
+        ucp_mem_unmap(oriel_ucp.context, mapping);
+    }
+    size = size > USUAL_KEY_SIZE ? size : USUAL_KEY_SIZE;
+    return size < ORIEL_UCP_MAX_KEY_SIZE ? size : ORIEL_UCP_MAX_KEY_SIZE;
+}
+
+/* Refuses what UCX would fail on with a page of errors, or what would starve it of buffers. */
+static int check_pinning(void *base, size_t size)
+{
+    uint64_t bytes = (uint64_t) size * oriel_ucp.transports.pinning_mds;
+    if (oriel_ucp.pin_limit != UINT64_MAX
+        && oriel_pinned_bytes() + bytes + oriel_ucp.pin_reserve > oriel_ucp.pin_limit) {
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    /* UCX pins for writing, whatever access is asked for. No eviction would help. */
+    return bytes == 0 || oriel_pages_allow(base, size, true) ? OPAL_SUCCESS
+                                                             : OPAL_ERR_NOT_SUPPORTED;
+}
+
 static int pack_key(registration_t *registration)
 {
     void *packed = NULL;
@@ -69,17 +117,15 @@ static int map(void *context, void *base, size_t size, mca_rcache_base_registrat
 {
     (void) context;
     registration_t *registration = (registration_t *) entry;
-    ucp_mem_map_params_t params = {.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS
-                                                 | UCP_MEM_MAP_PARAM_FIELD_LENGTH
-                                                 | UCP_MEM_MAP_PARAM_FIELD_PROT,
-                                   .address = base,
-                                   .length = size,
-                                   .prot = protection_for(entry->access_flags)};
     memset(registration->packed_key, 0, key_room);
-    /* UCX does not tell a full device from a bad address; this code makes the cache evict. */
-    int error = OPAL_ERR_OUT_OF_RESOURCE;
-    oriel_ucp_enter();
-    if (ucp_mem_map(oriel_ucp.context, &params, &registration->mapping) == UCS_OK) {
+    oriel_ucp_lock();
+    int error = check_pinning(base, size);
+    if (error == OPAL_SUCCESS
+        && map_pages(base, size, entry->access_flags, &registration->mapping) != UCS_OK) {
+        /* UCX does not tell a full device from a bad address; this code makes the cache evict. */
+        error = OPAL_ERR_OUT_OF_RESOURCE;
+    }
+    if (error == OPAL_SUCCESS) {
         registration->handle.serial = ++last_serial;
         error = entry->access_flags & (REMOTE_READS | REMOTE_WRITES) ? pack_key(registration)
                                                                      : OPAL_SUCCESS;
@@ -87,16 +133,16 @@ static int map(void *context, void *base, size_t size, mca_rcache_base_registrat
             ucp_mem_unmap(oriel_ucp.context, registration->mapping);
         }
     }
-    oriel_ucp_leave();
+    oriel_ucp_unlock();
     return error;
 }
 
 static int unmap(void *context, mca_rcache_base_registration_t *entry)
 {
     (void) context;
-    oriel_ucp_enter();
+    oriel_ucp_lock();
     ucs_status_t status = ucp_mem_unmap(oriel_ucp.context, ((registration_t *) entry)->mapping);
-    oriel_ucp_leave();
+    oriel_ucp_unlock();
     return status == UCS_OK ? OPAL_SUCCESS : oriel_ucp_fail("deregister memory", status);
 }
 
@@ -106,25 +152,27 @@ static void tell_ucx_of_release(void *base, size_t size, void *context, bool fro
     ucm_vm_munmap(base, size);
 }
 
-bool oriel_ucp_registration_start(size_t key_size)
+size_t oriel_ucp_registration_start(size_t key_size)
 {
+    key_room = key_size != 0 ? key_size : key_size_needed();
+    opal_output_verbose(10, opal_btl_base_framework.framework_output,
+                        "btl ucp: a key has room for %zu bytes", key_room);
     mca_rcache_base_resources_t resources = {.cache_name = "ucp",
-                                             .sizeof_reg = sizeof(registration_t) + key_size,
+                                             .sizeof_reg = sizeof(registration_t) + key_room,
                                              .register_mem = map,
                                              .deregister_mem = unmap};
-    key_room = key_size;
     rcache = mca_rcache_base_module_create("grdma", NULL, &resources);
     if (rcache == NULL) {
         opal_output(0, "Oriel: btl ucp finds no registration cache; --mca rcache must allow grdma");
-        return false;
+        return 0;
     }
-    /* The host and UCX patch the same functions of libc, and the later patch wins. The host's has
+    /* Open MPI and UCX patch the same functions of libc, and the later patch wins. Open MPI's has
      * just been made, so UCX's own caches, pml ucx's among them, must hear from it. */
     if ((opal_mem_hooks_support_level() & OPAL_MEMORY_MUNMAP_SUPPORT)
         && opal_mem_hooks_register_release(tell_ucx_of_release, NULL) == OPAL_SUCCESS) {
         ucm_set_external_event(UCM_EVENT_VM_UNMAPPED);
     }
-    return true;
+    return sizeof(oriel_ucp_handle_t) + key_room;
 }
 
 void oriel_ucp_registration_stop(void)
@@ -138,7 +186,11 @@ oriel_ucp_handle_t *oriel_ucp_register(void *base, size_t size, uint32_t access)
     mca_rcache_base_registration_t *entry = NULL;
     int error = rcache->rcache_register(rcache, base, size, 0,
                                         (int32_t) (access & MCA_BTL_REG_FLAG_ACCESS_ANY), &entry);
-    return error == OPAL_SUCCESS ? &((registration_t *) entry)->handle : NULL;
+    if (error != OPAL_SUCCESS) {
+        errno = error == OPAL_ERR_OUT_OF_RESOURCE ? ENOMEM : EFAULT;
+        return NULL;
+    }
+    return &((registration_t *) entry)->handle;
 }
 
 static registration_t *registration_of(oriel_ucp_handle_t *handle)

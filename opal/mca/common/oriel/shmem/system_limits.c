@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
@@ -53,6 +54,38 @@ bool oriel_exceeds_locked_limit(uint64_t bytes)
     }
     (void) fclose(status);
     return counted != 0 && !(capabilities >> CAP_IPC_LOCK & 1);
+}
+
+/* Root in a user namespace shows CAP_IPC_LOCK and is bound all the same. mlock makes the check that
+ * pinning makes, and MLOCK_ONFAULT touches no page. */
+uint64_t oriel_pin_limit(void)
+{
+    uint64_t limit = soft_limit(RLIMIT_MEMLOCK);
+    if (limit >= UINT64_MAX - oriel_page_size()) {
+        return UINT64_MAX;
+    }
+    size_t size = limit + oriel_page_size();
+    void *memory = mmap(NULL, size, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) {
+        return limit;
+    }
+    bool is_exempt = mlock2(memory, size, MLOCK_ONFAULT) == 0;
+    munmap(memory, size);
+    return is_exempt ? UINT64_MAX : limit;
+}
+
+uint64_t oriel_pinned_bytes(void)
+{
+    FILE *status = fopen("/proc/self/status", "re");
+    if (status == NULL) {
+        return 0;
+    }
+    uint64_t kib = 0;
+    for (char line[256]; fgets(line, sizeof line, status) != NULL;) {
+        kib += field_of(line, "VmPin:", 10);
+    }
+    (void) fclose(status);
+    return kib << 10;
 }
 
 uint64_t oriel_memory_limit(void)

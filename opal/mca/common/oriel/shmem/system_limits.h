@@ -18,6 +18,13 @@ uint64_t oriel_open_files_limit(void);
  *  something is being counted. */
 bool oriel_exceeds_locked_limit(uint64_t bytes);
 
+/** The most bytes that this process may pin for devices: `ulimit -l`, or UINT64_MAX if there is
+ *  none or the process may exceed it. Maps and unmaps memory. */
+uint64_t oriel_pin_limit(void);
+
+/** The bytes that count against that limit now. A page counts once for each registration. */
+uint64_t oriel_pinned_bytes(void);
+
 /** RAM plus swap, in bytes. */
 uint64_t oriel_memory_limit(void);
 
