@@ -22,6 +22,9 @@ test/mpi/device_drivers: | $(lacking)
 test/gpu/rules: $(srcdir)/test/gpu/rules.c $(standin) $(gpu_inputs)
 	$(AM_V_CCLD)$(gpu_link) $< $(standin) -Wl,-rpath,'$$ORIGIN'
 
+test/gpu/host_cache: $(srcdir)/test/gpu/host_cache.c $(common_library) $(standin) $(gpu_inputs)
+	$(AM_V_CCLD)$(gpu_link) $< $(common_library) -Wl,-rpath,'$$ORIGIN/../../lib/oriel' $(HOST_LIBS)
+
 test/gpu/mca_accelerator_standin.so: $(srcdir)/test/gpu/accelerator.c $(standin) $(gpu_inputs)
 	$(AM_V_CCLD)$(gpu_link) -shared -fPIC $< $(standin) -Wl,-rpath,'$$ORIGIN' $(HOST_LIBS)
 
@@ -29,4 +32,4 @@ test/gpu/benchmark: $(srcdir)/test/gpu/benchmark.c $(harness_objects) $(standin)
 	$(AM_V_CCLD)$(mpi_compile) -o $@ $< $(harness_objects) -lm
 
 CLEANFILES += $(standin) $(lacking) \
-    $(addprefix test/gpu/,rules mca_accelerator_standin.so benchmark)
+    $(addprefix test/gpu/,rules host_cache mca_accelerator_standin.so benchmark)

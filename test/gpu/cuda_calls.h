@@ -4,6 +4,8 @@
 
 #include "../../opal/mca/common/oriel/accelerator/cuda_api.h"
 
+#include <stdbool.h>
+
 #define TEST_CUDA_CONSTANTS(X)                        \
     X(CUDA_ERROR_OUT_OF_MEMORY, 2)                    \
     X(CUDA_ERROR_INVALID_DEVICE, 101)                 \
@@ -77,6 +79,9 @@ enum { TEST_CHUNK_BYTES = 2 << 20 };
 
 /** Where a NIC finds that device address, in this process. NULL for any other address. */
 typedef void *standin_bus_address_t(oriel_cu_address_t address);
+
+/** Make GPU memory, which cannot be copied, at addresses where nothing is mapped. */
+typedef bool standin_claim_t(void *address, size_t bytes);
 
 /** How many IPC handles are open. */
 typedef int standin_mappings_t(void);

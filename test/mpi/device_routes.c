@@ -5,6 +5,7 @@
 // run: ranks=2 routes=direct args=stub
 // run: ranks=2 routes=direct mca=osc_rdma_audit=1 full
 // run: ranks=2 routes=message mca=osc_rdma_progress_thread=1 args=threads
+#include "../../opal/mca/common/oriel/accelerator/gpu.h"
 #include "support/gpu_window.h"
 #include "support/route.h"
 
@@ -62,11 +63,11 @@ static void expect_mappings_since(long before, long count)
 static bool is_on_fast_path(void)
 {
     void *common = dlopen("liboriel_common.so", RTLD_LAZY | RTLD_NOLOAD);
-    void *const *const *watch = common != NULL ? dlsym(common, "oriel_gpu_watch") : NULL;
+    const oriel_gpu_watch_t *watch = common != NULL ? dlsym(common, "oriel_gpu_watch") : NULL;
     if (watch == NULL) {
         fail("there is no oriel_gpu_watch: %s", dlerror());
     }
-    return **watch == NULL;
+    return *watch->loads == watch->loads_without_driver;
 }
 
 /* Any new library costs one slow operation. It must not be kept from being unloaded. */

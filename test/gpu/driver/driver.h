@@ -18,6 +18,7 @@
 ALL_CUDA_CALLS(PROTOTYPE)
 standin_bus_address_t standin_bus_address;
 standin_mappings_t standin_mappings;
+standin_claim_t standin_claim;
 #pragma GCC visibility pop
 
 enum { GPUS = 2 };

@@ -94,7 +94,7 @@ void allocation_release(allocation_t *allocation)
         link = &(*link)->next;
     }
     *link = allocation->next;
-    if (allocation->kind != PINNED) {
+    if (allocation->kind != PINNED && standin_bus_address(allocation->base) != NULL) {
         void *bytes = standin_bus_address(allocation->base);
         /* This is what tells btl strict that its registrations have gone stale. */
         madvise(bytes, in_pages(allocation->length), MADV_DONTNEED);
@@ -128,6 +128,14 @@ static unsigned allocate(kind_t kind, oriel_cu_address_t *address, size_t bytes)
     }
     *address = allocation->source.base = allocation->base;
     return ORIEL_CUDA_SUCCESS;
+}
+
+bool standin_claim(void *address, size_t bytes)
+{
+    __attribute__((cleanup(driver_leave))) unsigned entry = driver_enter(true);
+    return entry == ORIEL_CUDA_SUCCESS
+           && mmap(address, bytes, PROT_NONE, RESERVED | MAP_FIXED_NOREPLACE, -1, 0) == address
+           && record(PLAIN, (uintptr_t) address, (source_t){.length = bytes}) != NULL;
 }
 
 unsigned cuMemAlloc_v2(oriel_cu_address_t *address, size_t bytes)

@@ -1,5 +1,6 @@
 #include "test/unit/support/unit.h"
 
+#include "opal/mca/common/oriel/compat/memory_hooks.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 
 #include <signal.h>
@@ -9,6 +10,13 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+/* There is no Open MPI here, and so there are no memory hooks. */
+bool oriel_compat_report_unmapping(void (*report)(void))
+{
+    (void) report;
+    return false;
+}
 
 void check_failed(const char *condition, const char *file, int line)
 {

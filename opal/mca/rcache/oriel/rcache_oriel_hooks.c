@@ -7,7 +7,7 @@
 
 #include "opal/memoryhooks/memory.h"
 
-#include "opal/mca/common/oriel/compat/heap_trim.h"
+#include "opal/mca/common/oriel/compat/memory_hooks.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
 static bool start(void (*report)(oriel_span_t))

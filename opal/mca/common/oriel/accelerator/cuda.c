@@ -1,14 +1,11 @@
 #include "opal/mca/common/oriel/accelerator/cuda.h"
 
 #include <dlfcn.h>
-#include <errno.h>
-#include <linux/futex.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 #include "opal/mca/common/oriel/accelerator/cuda_api.h"
+#include "opal/mca/common/oriel/shmem/page_access.h"
 
 _Static_assert(sizeof(oriel_gpu_handle_t) == sizeof(oriel_cu_handle_t), "a handle fits");
 
@@ -102,21 +99,12 @@ static void leave(void)
     cu.cuCtxPopCurrent_v2(&context);
 }
 
-/* The kernel reads the word and moves no waiter. Unlike madvise, this sees protection on any
- * kernel. */
-static bool processor_reads(uint64_t address)
-{
-    uint64_t word = address - address % sizeof(uint32_t);
-    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, word, 0) >= 0
-           || errno != EFAULT;
-}
-
 /* For an address that the driver cannot use: `find`'s answer. */
 static bool find_defective(uint64_t address, const char *defect, oriel_gpu_allocation_t *found)
 {
     *found = (oriel_gpu_allocation_t){
         .base = address - address % PAGE_BYTES, .length = PAGE_BYTES, .defect = defect};
-    return !processor_reads(address);
+    return !oriel_page_is_readable(address);
 }
 
 static const char not_mapped[] =
@@ -159,9 +147,11 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
         cu.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, address);
     if (status != ORIEL_CUDA_SUCCESS) {
         /* Only these two say that there is no GPU memory. */
-        return status != ORIEL_CUDA_ERROR_NOT_INITIALIZED && status != ORIEL_CUDA_ERROR_NO_DEVICE
-               && find_defective(address, name_of(status), found);
+        found->unknown =
+            status == ORIEL_CUDA_ERROR_NOT_INITIALIZED || status == ORIEL_CUDA_ERROR_NO_DEVICE;
+        return !found->unknown && find_defective(address, name_of(status), found);
     }
+    found->unknown = type == 0 && found->length == 0;
     found->identity++;
     found->managed = managed != 0;
     found->adopted = adopted != 0;
@@ -172,7 +162,7 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
         /* From a pool or cuMemMap, it is the processor's only if the program has said so. */
         found->ordinal = -1;
         found->identity = 0;
-        return !processor_reads(address) && find_in_reservation(address, found);
+        return !oriel_page_is_readable(address) && find_in_reservation(address, found);
     }
     return type == ORIEL_CU_MEMORYTYPE_DEVICE
                ? find_in_reservation(address, found)

@@ -1,87 +1,56 @@
 #include "opal/mca/common/oriel/accelerator/gpu.h"
 
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
 #include <pthread.h>
-#include <stdio.h>
-#include <string.h>
 
 #include "opal/mca/common/oriel/accelerator/cuda.h"
+#include "opal/mca/common/oriel/compat/loader.h"
 
-static void *const always = (void *) &always;
+/* Stands in for the loader's count where that is not to be read. */
+static const unsigned long long constant_count = 1;
 
 const oriel_gpu_driver_t *_Atomic oriel_gpu;
-void *const volatile *oriel_gpu_watch = &always;
+oriel_gpu_watch_t oriel_gpu_watch = {.loads = &constant_count};
 
-static int read_load_count(struct dl_phdr_info *library, size_t size, void *count)
-{
-    (void) size;
-    *(unsigned long long *) count = library->dlpi_adds;
-    return 1;
-}
-
-static void look_for_cuda(void)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static unsigned long long loads_seen;
-    unsigned long long loads = 0;
-    pthread_mutex_lock(&lock);
-    dl_iterate_phdr(read_load_count, &loads);
-    if (loads != loads_seen && oriel_gpu == NULL) {
-        loads_seen = loads;
-        oriel_gpu = oriel_cuda_if_loaded();
-    }
-    pthread_mutex_unlock(&lock);
-}
+/* Guards all writes to those two, and the statics of oriel_gpu_notice. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void oriel_gpu_start(const oriel_gpu_driver_t *preferred)
 {
+    pthread_mutex_lock(&lock);
     if (preferred != NULL) {
         oriel_gpu = preferred;
+        oriel_gpu_watch.loads_without_driver = 0;
     }
-    look_for_cuda();
+    pthread_mutex_unlock(&lock);
+    oriel_gpu_cache_start(oriel_gpu_notice());
 }
 
 void oriel_gpu_ignore(void)
 {
-    static void *const never = NULL;
-    oriel_gpu_watch = &never;
+    pthread_mutex_lock(&lock);
+    oriel_gpu_watch.loads = &constant_count;
+    oriel_gpu_watch.loads_without_driver = constant_count;
+    pthread_mutex_unlock(&lock);
 }
 
-/* Its entry in the loader's list, or NULL if it cannot be loaded. */
-static struct link_map *reload_marker(void)
-{
-    static void *marker;
-    char path[PATH_MAX];
-    Dl_info self;
-    struct link_map *entry = NULL;
-    const char *slash = dladdr(&always, &self) != 0 ? strrchr(self.dli_fname, '/') : NULL;
-    if (slash == NULL
-        || snprintf(path, sizeof path, "%.*s/liboriel_marker.so", (int) (slash - self.dli_fname),
-                    self.dli_fname)
-               >= (int) sizeof path) {
-        return NULL;
-    }
-    if (marker != NULL) {
-        dlclose(marker);
-    }
-    marker = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
-    return marker != NULL && dlinfo(marker, RTLD_DI_LINKMAP, &entry) == 0 ? entry : NULL;
-}
-
-/* Without a marker every operation comes here, which is slow but right. */
+/* If the loader's count cannot be found every operation comes here, which is slow but right. */
 bool oriel_gpu_notice(void)
 {
-    static bool lacks_marker;
-    oriel_gpu_watch = &always;
-    if (oriel_gpu == NULL) {
-        struct link_map *marker = lacks_marker ? NULL : reload_marker();
-        lacks_marker = marker == NULL;
-        look_for_cuda();
-        if (oriel_gpu == NULL && marker != NULL) {
-            oriel_gpu_watch = (void *const *) &marker->l_next;
-        }
+    static const unsigned long long *count;
+    static unsigned long long loads_seen;
+    pthread_mutex_lock(&lock);
+    if (oriel_gpu == NULL && loads_seen == 0) {
+        count = oriel_compat_find_loader_count();
     }
+    unsigned long long loads = oriel_loader_count();
+    if (oriel_gpu == NULL && loads != loads_seen) {
+        loads_seen = loads;
+        oriel_gpu = oriel_cuda_if_loaded();
+    }
+    if (oriel_gpu == NULL && count != NULL) {
+        oriel_gpu_watch.loads = count;
+        oriel_gpu_watch.loads_without_driver = loads;
+    }
+    pthread_mutex_unlock(&lock);
     return oriel_gpu != NULL;
 }

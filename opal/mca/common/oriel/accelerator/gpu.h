@@ -1,8 +1,8 @@
 /* GPU memory: the one interface to it, and noticing that a process may have some.
  *
- * Addresses are integers, since a processor must never follow one that is a GPU's. `find` may be
- * called from any thread at any time; the caller serializes all other calls. None needs or changes
- * the calling thread's current context.
+ * Addresses are integers, since a processor must never follow one that is a GPU's. The caller
+ * serializes the driver's calls other than `find`; all else here may be called from any thread. No
+ * call needs or changes the calling thread's current CUDA context.
  */
 #ifndef ORIEL_GPU_H
 #define ORIEL_GPU_H
@@ -17,6 +17,7 @@ typedef struct {
     uint64_t identity;  /* never that of another allocation of this process; 0 if unknown */
     bool managed;       /* it migrates, so neither a peer nor a NIC can be given it */
     bool adopted;       /* the program's blocking copies to it are complete when they return */
+    bool unknown;       /* after a failed `find`: the driver has not allocated or pinned it */
     const char *defect; /* why neither the processor nor the driver can reach it, or NULL */
     int ordinal;
     void *context; /* the driver's own */
@@ -68,27 +69,82 @@ extern const oriel_gpu_driver_t *_Atomic oriel_gpu;
 /** Take `preferred`, or if that is NULL the CUDA driver, should the process have loaded it. */
 void oriel_gpu_start(const oriel_gpu_driver_t *preferred);
 
-/* A program may load its driver between any two MPI calls, and asking the loader costs more than an
- * operation. But the loader appends to a list, so an empty library is kept at the end of that, and
- * this points to its link. The caller serializes the next four functions. */
-extern void *const volatile *oriel_gpu_watch;
-
-/** From now on, take all memory for the host's. */
+/** From now on, take all memory for host memory. Call it in place of oriel_gpu_start. */
 void oriel_gpu_ignore(void);
+
+/* A program may load its driver between any two MPI calls. There is none while the loader's count
+ * of libraries is what it was when Oriel last looked in vain. The count only rises, so any mix of
+ * old and new values errs towards looking again, and relaxed loads suffice. */
+typedef struct {
+    const unsigned long long *_Atomic loads;
+    _Atomic unsigned long long loads_without_driver;
+} oriel_gpu_watch_t;
+
+extern oriel_gpu_watch_t oriel_gpu_watch;
 
 /** False only if the process has no GPU memory. */
 static inline bool oriel_gpu_is_possible(void)
 {
-    return __builtin_expect(*oriel_gpu_watch != NULL, 0);
+    const unsigned long long *loads =
+        atomic_load_explicit(&oriel_gpu_watch.loads, memory_order_relaxed);
+    return __builtin_expect(
+        __atomic_load_n(loads, __ATOMIC_RELAXED)
+            != atomic_load_explicit(&oriel_gpu_watch.loads_without_driver, memory_order_relaxed),
+        0);
 }
 
-/** Whether there is a driver, counting libraries loaded since the last call. Loads none. */
+/** The slow path of oriel_gpu_is_present: look among the libraries loaded since the last call. */
 bool oriel_gpu_notice(void);
 
+/** Whether the process has loaded a driver. Oriel loads none. */
 static inline bool oriel_gpu_is_present(void)
 {
-    return oriel_gpu_is_possible() && oriel_gpu_notice();
+    return oriel_gpu_is_possible() && (oriel_gpu != NULL || oriel_gpu_notice());
 }
+
+enum { ORIEL_GPU_CACHE_RANGES = 8 };
+
+typedef struct {
+    uintptr_t start;
+    size_t length;
+} oriel_gpu_range_t;
+
+/** Ranges that are known to be host (CPU) memory. One thread at a time may use it. All zeros is
+ *  empty, and it needs no destruction. */
+typedef struct {
+    uint64_t generation; /* the ranges hold while this equals oriel_gpu_generation */
+    oriel_gpu_range_t ranges[ORIEL_GPU_CACHE_RANGES];
+    uint64_t misses; /* that went to the driver */
+} oriel_gpu_cache_t;
+
+/** Rises whenever memory that may be in some cache is unmapped. */
+extern _Atomic uint64_t oriel_gpu_generation;
+
+static inline bool oriel_gpu_range_holds(oriel_gpu_range_t range, uintptr_t start, size_t bytes)
+{
+    return start - range.start < range.length && bytes <= range.length - (start - range.start);
+}
+
+/** True if all of the buffer is host memory. False means only that the cache does not know. */
+__attribute__((always_inline)) static inline bool
+oriel_gpu_is_known_host(oriel_gpu_cache_t *cache, const void *address, size_t bytes)
+{
+    const oriel_gpu_range_t *range = cache->ranges;
+    while (!oriel_gpu_range_holds(*range, (uintptr_t) address, bytes)) {
+        if (++range == cache->ranges + ORIEL_GPU_CACHE_RANGES) {
+            return false;
+        }
+    }
+    return cache->generation == atomic_load_explicit(&oriel_gpu_generation, memory_order_relaxed);
+}
+
+/** After a miss: whether a contiguous buffer, which the program is using, is host memory. If so it
+ *  is cached, with as much around it as is safe, unless it could be unmapped unnoticed. Of a buffer
+ *  in no known range, the driver is asked about both ends. */
+bool oriel_gpu_learn_host(oriel_gpu_cache_t *cache, const void *address, size_t bytes);
+
+/** For oriel_gpu_start: empty all caches and, with a driver, turn Open MPI's memory hooks on. */
+void oriel_gpu_cache_start(bool has_driver);
 
 /** As `find`, with the driver that has been noticed, if any. */
 static inline bool oriel_gpu_find(uint64_t address, oriel_gpu_allocation_t *found)

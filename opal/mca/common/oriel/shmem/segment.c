@@ -20,6 +20,7 @@ bool oriel_segments_inherited;
 
 typedef void hole_report_t(const void *pages, size_t size);
 static _Atomic(hole_report_t *) hole_report;
+static void (*_Atomic removal_report)(void);
 
 /* Guards the creation and removal of segments, `segment_count` and `place_data`. Taken after a
  * heap's lock. */
@@ -366,6 +367,9 @@ static void remove_segment(uint32_t number)
     size_t page = oriel_page_size();
     int fd = root->entries[number].fd;
     oriel_segment_index_remove(record->start + page);
+    if (removal_report != NULL) {
+        removal_report();
+    }
     report_hole(record->start, record->length);
     (void) oriel_file_punch(fd, 0, record->start, record->length);
     root->entries[number].cookie = 0;
@@ -389,4 +393,9 @@ void oriel_segment_drop(uint32_t number)
 void oriel_segment_report_holes(void (*report)(const void *pages, size_t size))
 {
     atomic_store_explicit(&hole_report, report, memory_order_release);
+}
+
+void oriel_segment_report_removals(void (*report)(void))
+{
+    removal_report = report;
 }

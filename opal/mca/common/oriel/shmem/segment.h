@@ -62,6 +62,9 @@ void oriel_segment_drop(uint32_t number);
  *  no longer reaches what their addresses hold. It may be called under a heap's lock. */
 void oriel_segment_report_holes(void (*report)(const void *pages, size_t size));
 
+/** From now on, call `report` when a segment can no longer be found, before it is unmapped. */
+void oriel_segment_report_removals(void (*report)(void));
+
 /** Call `place` with each new segment of users' data before its first touch; NULL stops that. It is
  *  called under the heaps' locks. */
 void oriel_segment_place_with(void (*place)(void *start, size_t length));

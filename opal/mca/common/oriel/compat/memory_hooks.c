@@ -1,0 +1,97 @@
+#include "opal_config.h"
+
+#include "opal/mca/common/oriel/compat/memory_hooks.h"
+
+#include "opal/constants.h"
+#include "opal/mca/memory/base/base.h"
+#include "opal/mca/patcher/base/base.h"
+#include "opal/memoryhooks/memory.h"
+#include "opal/runtime/opal_params.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdint.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+static void (*_Atomic listener)(void);
+static void *_Atomic trial_page; /* set to NULL when its release is reported */
+
+static bool is_loaded(const char *name)
+{
+    void *library = dlopen(name, RTLD_LAZY | RTLD_NOLOAD);
+    return library != NULL && dlclose(library) == 0;
+}
+
+static void *sbrk_through_brk(intptr_t increment)
+{
+    intptr_t before = syscall(SYS_brk, 0);
+    intptr_t after = 0;
+    if (__builtin_add_overflow(before, increment, &after) || after <= 0
+        || (increment != 0 && brk((void *) after) != 0)) {
+        errno = ENOMEM;
+        return (void *) -1;
+    }
+    return (void *) before;
+}
+
+/* Open MPI 5.0 refuses to patch a function twice. */
+static bool is_hooked(void)
+{
+    mca_patcher_base_patch_t *patch = NULL;
+    OPAL_LIST_FOREACH(patch, &opal_patcher->patch_list, mca_patcher_base_patch_t)
+    {
+        if (patch->patch_value == (uintptr_t) sbrk_through_brk) {
+            return true;
+        }
+    }
+    return false;
+}
+
+bool oriel_compat_hook_heap_trim(void)
+{
+    if (!is_loaded("libucm.so.0")) {
+        return true;
+    }
+    uintptr_t original = 0;
+    return opal_patcher != NULL
+           && (is_hooked()
+               || opal_patcher->patch_symbol("sbrk", (uintptr_t) sbrk_through_brk, &original)
+                      == OPAL_SUCCESS);
+}
+
+static void on_release(void *start, size_t length, void *context, bool from_alloc)
+{
+    (void) length, (void) context, (void) from_alloc;
+    if (start == trial_page) {
+        trial_page = NULL;
+    }
+    listener();
+}
+
+static bool hooks_are_on(void)
+{
+    int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
+    return (opal_mem_hooks_support_level() & needed) == needed;
+}
+
+/* UCX and libfabric patch the same functions for their registration caches, and the last patch
+ * wins. So the hooks are not turned on after those, and a trial shows whether they still work. */
+bool oriel_compat_report_unmapping(void (*report)(void))
+{
+    if (opal_leave_pinned == 0) {
+        return false;
+    }
+    if (!hooks_are_on() && !is_loaded("libucm.so.0") && !is_loaded("libfabric.so.1")) {
+        (void) mca_base_framework_open(&opal_memory_base_framework, 0);
+    }
+    if (!hooks_are_on() || !oriel_compat_hook_heap_trim()) {
+        return false;
+    }
+    listener = report;
+    (void) opal_mem_hooks_register_release(on_release, NULL);
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    trial_page = page;
+    return page != MAP_FAILED && munmap(page, 1) == 0 && trial_page == NULL;
+}
