@@ -1,4 +1,4 @@
-/* The host's BTL interface, and what a BTL really does where its flags are silent or wrong. */
+/* Open MPI's BTL interface, and what a BTL really does where its flags are silent or wrong. */
 #ifndef ORIEL_COMPAT_BTL_H
 #define ORIEL_COMPAT_BTL_H
 
@@ -8,8 +8,7 @@
 
 #include <string.h>
 
-/* A put's callback means that the data has landed. 4.1 has no such flag, and leaves the bit free.
- */
+/* A put's callback means that the data has landed. 4.1 lacks the flag, and leaves its bit free. */
 #if ORIEL_OMPI_IS_5
 #define ORIEL_BTL_REMOTE_COMPLETION MCA_BTL_FLAGS_RDMA_REMOTE_COMPLETION
 #else
@@ -24,9 +23,13 @@ static inline bool oriel_btl_is(const mca_btl_base_module_t *btl, const char *na
     return strcmp(btl->btl_component->btl_version.mca_component_name, name) == 0;
 }
 
+/** Why no window may use it in this process, for RDMA or for messages, as a clause that ends with
+ *  the remedy; NULL if it is safe. It makes system calls, so ask once. */
+const char *oriel_btl_hazard(const mca_btl_base_module_t *btl);
+
 /** Whether the status that it passes to a callback, for RDMA or a send, means anything. In 5.0, btl
  *  uct passes on a field that it never sets. Nothing is lost by ignoring that: it gives UCX no
- * error handler, so UCX ends the process on a real failure. */
+ *  error handler, so UCX ends the process on a real failure. */
 static inline bool oriel_btl_status_is_valid(const mca_btl_base_module_t *btl)
 {
     return !ORIEL_OMPI_IS_5 || !oriel_btl_is(btl, "uct");
@@ -45,6 +48,14 @@ static inline bool oriel_btl_put_completes_remotely(const mca_btl_base_module_t 
 static inline bool oriel_btl_flushes_one_endpoint(const mca_btl_base_module_t *btl)
 {
     return !oriel_btl_is(btl, "ofi") && !oriel_btl_is(btl, "ugni");
+}
+
+/** Whether btl_flush may return before the puts have landed. btl uct's does when a send queue is
+ *  full, since it takes UCX's "no resource" for success. A get that the same thread then makes from
+ *  that peer completes after them. */
+static inline bool oriel_btl_flush_may_return_early(const mca_btl_base_module_t *btl)
+{
+    return oriel_btl_is(btl, "uct");
 }
 
 /** Whether asking for less access lets it register read-only pages. btl ofi and UCX's InfiniBand

@@ -26,8 +26,8 @@
 #endif
 
 /** Whether it has all of `flags`, which is one of the two above, and lives up to them. btl ofi
- *  sets them whenever its provider could take GPU memory. But it asks the host's accelerator
- *  framework what an address is, and without CUDA or ROCm there registers it as the host's. */
+ *  sets them whenever its provider could take GPU memory. But it asks Open MPI's accelerator
+ *  framework what an address is, and without CUDA or ROCm there registers it as CPU memory. */
 static inline bool oriel_btl_handles_gpu(const mca_btl_base_module_t *btl, uint32_t flags)
 {
     bool ofi_knows_gpu = false;
