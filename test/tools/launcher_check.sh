@@ -21,6 +21,7 @@ for subject in 'plain mpirun' orielrun hooks direct CMA RDMA 'open files'; do
     finds ok "$subject"
 done
 output_has ' strict'
+finds ok RDMA 'a computing target is served'
 if grep -Eq '^HugePages_Free: +0$' /proc/meminfo; then
     finds missing 'huge pages' vm.nr_hugepages
 fi
