@@ -40,6 +40,7 @@ output_has 'btl ofi does RDMA'
 succeeds "${job[@]}" --mca btl self,ucp "$program"
 output_has "$up"
 output_has 'UCX is loaded'
+output_has 'a computing target is not served'
 output_lacks 'invalid configuration'
 
 for setting in key_size=249 max_keys=0; do

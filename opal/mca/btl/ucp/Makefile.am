@@ -21,9 +21,11 @@ $(lib_oriel_liboriel_btl_ucp_so_OBJECTS) $(lib_oriel_liboriel_ucp_so_OBJECTS): $
 test/asan/ucp_%: $(srcdir)/test/unit/ucp_%.c $(srcdir)/%D%/%.c $(srcdir)/%D%/%.h $(asan_objects)
 	$(AM_V_CCLD)$(unit_compile) $(asan_flags) -o $@ $(filter-out %.h,$^) -lm
 
-# For test/tools/btl_hazards.sh.
-test/ucp/btl_hazard: $(srcdir)/test/ucp/btl_hazard.c $(common_library)
-	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(DEFS) $(AM_CPPFLAGS) $(language) -o $@ $^ \
+# Test programs that call into Open MPI and Oriel.
+btl_tests = test/ucp/btl_hazard test/ucp/calls
+
+$(btl_tests): %: %.c $(common_library)
+	$(AM_V_CCLD)$(MKDIR_P) $(@D) && $(CC) $(DEFS) $(AM_CPPFLAGS) $(language) -O2 -g -o $@ $^ \
 	    -Wl,-rpath,'$$ORIGIN/../../lib/oriel' $(HOST_RPATH) $(HOST_LIBS) -ldl
 
-CLEANFILES += test/ucp/btl_hazard
+CLEANFILES += $(btl_tests)

@@ -25,6 +25,7 @@ typedef struct {
     size_t address_size;
     oriel_ucp_transports_t transports;
     bool has_device_atomics;
+    bool uses_new_protocols;   /* UCX_PROTO_ENABLE */
     bool copies_local_buffers; /* UCX makes no use of their registration */
     uint64_t pin_limit;        /* UINT64_MAX if none binds, or if no transport pins */
     uint64_t pin_reserve;      /* of that limit, the bytes that are left for UCX's own buffers */

@@ -94,13 +94,16 @@ static void on_failure(void *endpoint, ucp_ep_h connection, ucs_status_t status)
 int oriel_ucp_connect(oriel_ucp_endpoint_t *endpoint)
 {
     if (endpoint->connection == NULL && endpoint->failure == UCS_OK) {
-        /* Only in this mode do requests to a lost peer end, and may a close ignore the peer. */
-        ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS
-                                                | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE
-                                                | UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        ucp_ep_params_t params = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS,
                                   .address = endpoint->address,
                                   .err_mode = UCP_ERR_HANDLING_MODE_PEER,
                                   .err_handler = {on_failure, endpoint}};
+        /* Only in this mode do requests to a lost peer end, and may a close ignore the peer. But
+         * UCX's new protocols have no atomics in it. */
+        if (!oriel_ucp.uses_new_protocols) {
+            params.field_mask |=
+                UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
+        }
         ucp_ep_h connection = NULL;
         ucs_status_t status = ucp_ep_create(oriel_ucp.worker, &params, &connection);
         if (status == UCS_OK) {
@@ -114,7 +117,8 @@ int oriel_ucp_connect(oriel_ucp_endpoint_t *endpoint)
 }
 
 /* MPI_Finalize has synchronized the ranks, so nothing is left to deliver. A close that flushes
- * would wait for peers that no longer poll. */
+ * would wait for peers that no longer poll; where a forced one is not allowed, destroying the
+ * worker closes the connection. */
 static void disconnect(ucp_ep_h connection)
 {
     ucp_request_param_t param = {.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
@@ -133,7 +137,7 @@ void oriel_ucp_endpoints_stop(void)
     for (oriel_list_item_t *item = all_endpoints.first, *next = NULL; item != NULL; item = next) {
         oriel_ucp_endpoint_t *endpoint = ORIEL_LIST_OWNER(item, oriel_ucp_endpoint_t, item);
         next = item->next;
-        if (endpoint->connection != NULL) {
+        if (endpoint->connection != NULL && !oriel_ucp.uses_new_protocols) {
             disconnect(endpoint->connection);
         }
         destroy(endpoint);

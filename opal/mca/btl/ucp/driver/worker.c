@@ -56,9 +56,7 @@ static ucs_status_t override_settings(ucp_config_t *config, bool is_forced)
         {true, "RCACHE_ENABLE", "n"},
         {transports->pinning_mds > 0 && ucx_is_before(16), "REG_METHODS", "direct"},
         {oriel_ucp.copies_local_buffers, "ZCOPY_THRESH", "inf"},
-        /* With the newer protocols, 1.18 fails an assertion while a TCP connection comes up.
-         * 1.22 has no others for put and get. */
-        {true, "PROTO_ENABLE", ucx_is_before(22) ? "n" : "y"},
+        {true, "PROTO_ENABLE", oriel_ucp.uses_new_protocols ? "y" : "n"},
         {widens, &"TCP_TX_SEG_SIZE"[prefix], "256k"},
         {widens, &"TCP_RX_SEG_SIZE"[prefix], "256k"},
     };
@@ -168,6 +166,8 @@ static bool atomics_will_do(bool is_forced)
 bool oriel_ucp_worker_start(const oriel_ucp_settings_t *settings)
 {
     oriel_ucp.worker = NULL;
+    /* They have no atomics under peer error handling, but 1.22 has no others for put and get. */
+    oriel_ucp.uses_new_protocols = !ucx_is_before(22);
     if (!find_transports(settings->is_forced) || !fits_pin_limit(settings->pin_reserve)
         || !create_context(settings)) {
         return false;
