@@ -11,7 +11,8 @@ int MPI_Put(const void *buffer, int count, MPI_Datatype type, int rank, MPI_Aint
 {
     char name[64];
     snprintf(name, sizeof name, "FAULT_%s", getenv("OMPI_MCA_osc_rdma_link"));
-    const char *fault = count > 1 << 16 && getenv(name) != NULL ? getenv(name) : "";
+    const char *setting = getenv(name);
+    const char *fault = count > 1 << 16 && setting != NULL ? setting : "";
     if (strcmp(fault, "corrupt") == 0) {
         count--, target_count--;
     } else if (strcmp(fault, "hang") == 0) {

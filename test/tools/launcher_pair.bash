@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Sourced by the tests of orielrun --check on two hosts.
+# shellcheck disable=SC2034 # the variables are for the tests
 source test/tools/common.bash
 
 if ! test/hosts true 2>/dev/null; then

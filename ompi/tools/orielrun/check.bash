@@ -75,12 +75,11 @@ parse_check_options() {
 # all else that it printed in `printed`, and its exit status in `status`.
 probe() {
     local key value
+    local settings=("${settings[@]}" "${@:2}") arguments=("${arguments[@]}" "${btl_option[@]}")
+    arguments+=("${placement[@]}" -n 2 "$components/oriel-probe" "$1")
     status=0 told=()
-    (
-        settings+=("${@:2}")
-        arguments+=("${btl_option[@]}" "${placement[@]}" -n 2 "$components/oriel-probe" "$1")
-        launch timeout --foreground --kill-after=5 "$probe_seconds"
-    ) </dev/null >"$log" 2>&1 || status=$? # a file, since a stuck ssh would hold a pipe open
+    # Into a file, since a stuck ssh would hold a pipe open.
+    (launch timeout --foreground --kill-after=5 "$probe_seconds") </dev/null >"$log" 2>&1 || status=$?
     while read -r key value; do
         [[ $key == wrong && -v told[wrong] ]] || told[$key]=$value
     done < <(sed -n 's/.*probe: \([a-z]\)/\1/p' "$log")
