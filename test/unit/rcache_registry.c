@@ -24,7 +24,8 @@ static void join(const oriel_monitor_t *monitor)
 static oriel_cache_entry_t *acquire(const void *address, size_t size)
 {
     oriel_cache_entry_t *entry;
-    CHECK(oriel_registry_acquire(&device.registrant, address, size, 1, false, &entry) == 0);
+    CHECK(oriel_registry_acquire(&device.registrant, address, size, 1, ORIEL_SHARE_ALWAYS, &entry)
+          == 0);
     oriel_span_t bytes = {(uintptr_t) address, (uintptr_t) address + size};
     CHECK(oriel_span_covers(handle_of(entry)->span, bytes));
     return entry;
@@ -111,7 +112,7 @@ static void wrapping_ranges_are_refused(void)
     const oriel_span_t bad[] = {{PAGE, 0}, {PAGE, PAGE - 1}, {UINTPTR_MAX - 8, UINTPTR_MAX}};
     for (size_t i = 0; i < sizeof bad / sizeof *bad; i++) {
         CHECK(oriel_registry_acquire(&device.registrant, (void *) bad[i].start,
-                                     oriel_span_size(bad[i]), 1, false, &entry)
+                                     oriel_span_size(bad[i]), 1, ORIEL_SHARE_ALWAYS, &entry)
               == ORIEL_REGISTRY_BAD_REQUEST);
     }
 }

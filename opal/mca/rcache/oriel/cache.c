@@ -198,7 +198,8 @@ static int pin_either(entry_t *entry, attempt_t wide, attempt_t exact, attempt_t
             return 0;
         }
         error = pin(entry, exact);
-    } while (error != 0 && evict_for(entry->client, exact, evicted++));
+    } while (error != 0 && error != ORIEL_CACHE_UNSUPPORTED
+             && evict_for(entry->client, exact, evicted++));
     *pinned = exact;
     return error;
 }

@@ -74,14 +74,14 @@ struct oriel_cache_client {
     oriel_cache_t *cache;
     oriel_interval_tree_t tree;
     size_t payload_size;
-    /** Returns 0, or an error that is not ORIEL_CACHE_NO_MEMORY unless it means the same. */
+    /** Returns 0 or an error. After any but ORIEL_CACHE_UNSUPPORTED, an eviction may help. */
     int (*pin)(oriel_cache_client_t *client, oriel_span_t pages, uint32_t access, void *payload);
     void (*unpin)(oriel_cache_client_t *client, void *payload);
     /** Whether `pin` would refuse this even with an empty cache. May be NULL. */
     bool (*is_hopeless)(oriel_span_t pages, uint32_t access);
 };
 
-enum { ORIEL_CACHE_NO_MEMORY = -2 };
+enum { ORIEL_CACHE_NO_MEMORY = -2, ORIEL_CACHE_UNSUPPORTED = -8 };
 
 /** Merging adds to a request at most this many bytes, or its own size if that is more. */
 enum { ORIEL_CACHE_MERGE_SLACK = 128 << 10 };

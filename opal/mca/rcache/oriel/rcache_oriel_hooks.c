@@ -3,18 +3,13 @@
  * The host turns that on before it creates the first module of any cache, and then reports to each
  * module's rcache_invalidate_range by itself, on the releasing thread.
  */
-#include "opal_config.h"
-
-#include "opal/memoryhooks/memory.h"
-
 #include "opal/mca/common/oriel/compat/memory_hooks.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
 static bool start(void (*report)(oriel_span_t))
 {
     (void) report;
-    int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
-    return (opal_mem_hooks_support_level() & needed) == needed && oriel_compat_hook_heap_trim();
+    return oriel_compat_hooks_work();
 }
 
 static bool watch(oriel_span_t pages)

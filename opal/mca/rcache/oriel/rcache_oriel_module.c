@@ -15,6 +15,7 @@
 #include <string.h>
 
 _Static_assert((int) ORIEL_CACHE_NO_MEMORY == (int) OPAL_ERR_OUT_OF_RESOURCE
+                   && (int) ORIEL_CACHE_UNSUPPORTED == (int) OPAL_ERR_NOT_SUPPORTED
                    && (int) ORIEL_REGISTRY_BAD_REQUEST == (int) OPAL_ERR_BAD_PARAM,
                "errors pass through unchanged");
 
@@ -23,10 +24,6 @@ enum {
      * served by a registration without. */
     FLAGS_SHIFT = 16,
     ACCESS_MASK = (1 << FLAGS_SHIFT) - 1,
-    /* Memory that a BTL calls a device's may be unknown to the GPU interface, and a persistent
-       registration ends when its owner says. */
-    UNSHARED =
-        MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST | ORIEL_RCACHE_DEVICE_MEMORY,
 };
 
 typedef struct {
@@ -80,7 +77,7 @@ static void unpin(oriel_cache_client_t *client, void *payload)
     OBJ_DESTRUCT(registration);
 }
 
-/* BTLs report every refusal as a lack of resources. */
+/* Most BTLs report every refusal as a lack of resources. */
 static bool is_hopeless(oriel_span_t pages, uint32_t access)
 {
     bool writes = access
@@ -92,6 +89,15 @@ static bool is_hopeless(oriel_span_t pages, uint32_t access)
                || !oriel_pages_allow((void *) pages.start, size, writes));
 }
 
+/* A persistent registration ends when its owner says. */
+static oriel_sharing_t sharing_for(uint32_t flags)
+{
+    if (flags & (MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST)) {
+        return ORIEL_SHARE_NEVER;
+    }
+    return flags & ORIEL_RCACHE_DEVICE_MEMORY ? ORIEL_SHARE_BY_IDENTITY : ORIEL_SHARE_ALWAYS;
+}
+
 static int module_register(mca_rcache_base_module_t *module, void *address, size_t size,
                            uint32_t flags, int32_t access,
                            mca_rcache_base_registration_t **registration)
@@ -99,7 +105,7 @@ static int module_register(mca_rcache_base_module_t *module, void *address, size
     oriel_cache_entry_t *entry = NULL;
     int error = oriel_registry_acquire(registrant_of(module), address, size,
                                        flags << FLAGS_SHIFT | ((uint32_t) access & ACCESS_MASK),
-                                       (flags & UNSHARED) != 0, &entry);
+                                       sharing_for(flags), &entry);
     *registration = registration_of(entry);
     return error;
 }

@@ -26,6 +26,7 @@ static oriel_list_t registrants;
 /* Constant while there is a registrant. */
 static const oriel_monitor_t *monitor;
 static size_t page_size, chunk_size;
+static uint64_t pin_limit;
 
 static pid_t owner; /* set once */
 static bool is_child;
@@ -95,6 +96,7 @@ static bool start_watching(const oriel_registry_settings_t *settings)
         oriel_segment_report_holes(note_hole);
     }
     page_size = oriel_page_size();
+    pin_limit = oriel_pin_limit();
     chunk_size = page_size;
     while (chunk_size <= settings->chunk_size / 2) {
         chunk_size *= 2;
@@ -139,6 +141,23 @@ static inline bool begin_request(const void *address, size_t size, oriel_span_t 
     return true;
 }
 
+/* A chunk that is in use cannot be evicted. So where the device's pins count against `ulimit -l`,
+ * chunks are a small part of that, and there are none in its second half. */
+static size_t chunk_for(oriel_span_t pages)
+{
+    enum { CHUNKS_IN_LIMIT = 64 };
+    uint64_t pinned = pin_limit != UINT64_MAX ? oriel_pinned_bytes() : 0;
+    if (pinned == 0) {
+        return chunk_size;
+    }
+    size_t chunk = chunk_size;
+    while (chunk > page_size && chunk > pin_limit / CHUNKS_IN_LIMIT) {
+        chunk /= 2;
+    }
+    return pinned + oriel_span_size(oriel_span_align(pages, chunk)) <= pin_limit / 2 ? chunk
+                                                                                     : page_size;
+}
+
 __attribute__((noinline)) static int add(oriel_cache_client_t *client, oriel_span_t pages,
                                          uint32_t access, bool bypass, oriel_cache_entry_t **entry)
 {
@@ -150,7 +169,7 @@ __attribute__((noinline)) static int add(oriel_cache_client_t *client, oriel_spa
         oriel_span_t segment;
         if (oriel_segment_bounds((const void *) pages.start, oriel_span_size(pages), &segment.start,
                                  &segment.end)) {
-            request.preferred = oriel_span_clip(oriel_span_align(pages, chunk_size), segment);
+            request.preferred = oriel_span_clip(oriel_span_align(pages, chunk_for(pages)), segment);
             is_watched = true;
         }
         request.reuse = is_watched ? ORIEL_REUSE_UNTIL_RELEASED : ORIEL_REUSE_WHILE_HELD;
@@ -214,7 +233,7 @@ void oriel_registry_leave(oriel_registrant_t *registrant)
 }
 
 int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, size_t size,
-                           uint32_t access, bool bypass, oriel_cache_entry_t **entry)
+                           uint32_t access, oriel_sharing_t sharing, oriel_cache_entry_t **entry)
 {
     oriel_span_t pages;
     if (!begin_request(address, size, &pages)) {
@@ -222,11 +241,13 @@ int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, 
     }
     oriel_gpu_allocation_t allocation;
     if (oriel_gpu_find((uintptr_t) address, &allocation)) {
-        bypass |= !oriel_gpu_vouches_for(&allocation, (uintptr_t) address, size);
+        bool bypass = sharing == ORIEL_SHARE_NEVER
+                      || !oriel_gpu_vouches_for(&allocation, (uintptr_t) address, size);
         return bypass ? add(&registrant->for_gpu, pages, access, true, entry)
                       : oriel_cache_add_allocated(&registrant->for_gpu, pages, access,
                                                   allocation.identity, entry);
     }
+    bool bypass = sharing != ORIEL_SHARE_ALWAYS;
     if (!bypass && (*entry = oriel_cache_find(&registrant->client, pages, access)) != NULL) {
         return 0;
     }

@@ -35,10 +35,18 @@ bool oriel_registry_join(oriel_registrant_t *registrant, const char *name,
 
 void oriel_registry_leave(oriel_registrant_t *registrant);
 
-/** Take a use of a registration that covers these bytes; with `bypass`, of a new one that nobody
- *  shares. Returns as oriel_cache_add does, or ORIEL_REGISTRY_BAD_REQUEST. */
+typedef enum {
+    ORIEL_SHARE_ALWAYS,
+    ORIEL_SHARE_NEVER,
+    /** For what the caller says is GPU memory. No monitor would report its release, so it is shared
+     *  only if the GPU interface knows its allocation. */
+    ORIEL_SHARE_BY_IDENTITY,
+} oriel_sharing_t;
+
+/** Take a use of a registration that covers these bytes. Returns as oriel_cache_add does, or
+ * ORIEL_REGISTRY_BAD_REQUEST. */
 int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, size_t size,
-                           uint32_t access, bool bypass, oriel_cache_entry_t **entry);
+                           uint32_t access, oriel_sharing_t sharing, oriel_cache_entry_t **entry);
 
 /** The same if there is one already, with any access; else NULL. */
 oriel_cache_entry_t *oriel_registry_find(oriel_registrant_t *registrant, const void *address,

@@ -10,6 +10,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -67,13 +68,55 @@ static void on_release(void *start, size_t length, void *context, bool from_allo
     if (start == trial_page) {
         trial_page = NULL;
     }
-    listener();
+    if (listener != NULL) {
+        listener();
+    }
 }
 
 static bool hooks_are_on(void)
 {
     int needed = OPAL_MEMORY_FREE_SUPPORT | OPAL_MEMORY_MUNMAP_SUPPORT;
     return (opal_mem_hooks_support_level() & needed) == needed;
+}
+
+bool oriel_compat_hooks_work(void)
+{
+    static pthread_mutex_t trial_lock = PTHREAD_MUTEX_INITIALIZER;
+    if (!hooks_are_on() || !oriel_compat_hook_heap_trim()) {
+        return false;
+    }
+    (void) opal_mem_hooks_register_release(on_release, NULL);
+    pthread_mutex_lock(&trial_lock);
+    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    trial_page = page;
+    bool work = page != MAP_FAILED && munmap(page, 1) == 0 && trial_page == NULL;
+    pthread_mutex_unlock(&trial_lock);
+    return work;
+}
+
+static void (*ucx_note_unmapping)(void *start, size_t length);
+
+static void tell_ucx(void *start, size_t length, void *context, bool from_alloc)
+{
+    (void) context, (void) from_alloc;
+    ucx_note_unmapping(start, length);
+}
+
+/* By name, since Oriel may be built without UCX. The library is kept open for the hook's sake. */
+void oriel_compat_share_hooks_with_ucx(void)
+{
+    enum { UCM_EVENT_VM_UNMAPPED = 1 << 17 };
+    void *library = hooks_are_on() ? dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (library == NULL) {
+        return;
+    }
+    void (*set_external_event)(int events) = NULL;
+    *(void **) &ucx_note_unmapping = dlsym(library, "ucm_vm_munmap");
+    *(void **) &set_external_event = dlsym(library, "ucm_set_external_event");
+    if (ucx_note_unmapping != NULL && set_external_event != NULL
+        && opal_mem_hooks_register_release(tell_ucx, NULL) == OPAL_SUCCESS) {
+        set_external_event(UCM_EVENT_VM_UNMAPPED);
+    }
 }
 
 /* UCX and libfabric patch the same functions for their registration caches, and the last patch
@@ -86,12 +129,6 @@ bool oriel_compat_report_unmapping(void (*report)(void))
     if (!hooks_are_on() && !is_loaded("libucm.so.0") && !is_loaded("libfabric.so.1")) {
         (void) mca_base_framework_open(&opal_memory_base_framework, 0);
     }
-    if (!hooks_are_on() || !oriel_compat_hook_heap_trim()) {
-        return false;
-    }
     listener = report;
-    (void) opal_mem_hooks_register_release(on_release, NULL);
-    void *page = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    trial_page = page;
-    return page != MAP_FAILED && munmap(page, 1) == 0 && trial_page == NULL;
+    return oriel_compat_hooks_work();
 }
