@@ -42,6 +42,7 @@ include test/rcache/Makefile.am
 include test/btl_strict/Makefile.am
 include test/gpu/Makefile.am
 include opal/mca/btl/ucp/Makefile.am
+include opal/mca/btl/verbs/Makefile.am
 
 # What sets the flags, and what lists the sources.
 flag_inputs = config.status $(srcdir)/Makefile.am

@@ -16,6 +16,7 @@ my %folders = (
     probe_sources    => 'ompi/tools/orielrun/probe',
     rcache_sources   => 'opal/mca/rcache/oriel',
     ucp_driver_sources => 'opal/mca/btl/ucp/driver',
+    verbs_sources    => 'opal/mca/btl/verbs',
 );
 
 sub files_under {

@@ -44,6 +44,26 @@ static int open_source(const source_t *source)
                                                                   : -1;
 }
 
+/* Not a real dma-buf, but the allocation's file, positioned at the range. */
+unsigned cuMemGetHandleForAddressRange(void *handle, oriel_cu_address_t address, size_t bytes,
+                                       unsigned type, unsigned long long flags)
+{
+    ENTER(true)
+    uint64_t page = (uint64_t) getpagesize();
+    const allocation_t *allocation = allocation_at(address);
+    if (allocation == NULL || allocation->kind != PLAIN || (address | bytes) % page != 0
+        || allocation_at(address + bytes - page) != allocation
+        || type != ORIEL_CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD || flags != 0) {
+        return ORIEL_CUDA_ERROR_INVALID_VALUE;
+    }
+    int fd = open_source(&allocation->source);
+    if (fd < 0 || lseek(fd, (off_t) (address - allocation->base), SEEK_SET) < 0) {
+        undefined("the host is out of files");
+    }
+    *(int *) handle = fd;
+    return ORIEL_CUDA_SUCCESS;
+}
+
 unsigned cuIpcOpenMemHandle_v2(oriel_cu_address_t *address, oriel_cu_handle_t handle,
                                unsigned flags)
 {

@@ -53,7 +53,8 @@ typedef int (*oriel_btl_iovec_fn_t)(mca_btl_base_module_t *btl,
                                     void *data);
 
 /** A put of at most btl_put_local_registration_threshold bytes in all, from CPU memory, may have
- * NULL for its local handles. It is then copied before the call returns. */
+ * NULL for its local handles. It is then copied before the call returns. The threshold may rise at
+ * the first btl_register_mem, and is constant from then on. */
 typedef struct {
     mca_btl_base_module_t super;
     uint32_t capabilities;

@@ -321,6 +321,19 @@ static void close_mapping(const oriel_gpu_opened_t *opened)
     }
 }
 
+static int export_dmabuf(const oriel_gpu_allocation_t *allocation, uint64_t pages, size_t bytes)
+{
+    int fd = -1;
+    if (lack != NULL || cu.cuMemGetHandleForAddressRange == NULL
+        || !enter(context_of(allocation))) {
+        return -1;
+    }
+    unsigned status = cu.cuMemGetHandleForAddressRange(
+        &fd, pages, bytes, ORIEL_CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+    leave();
+    return status == ORIEL_CUDA_SUCCESS ? fd : -1;
+}
+
 static bool resolve(void *library, const char *name, void *pointer)
 {
     void *symbol = dlsym(library, name);
@@ -330,8 +343,12 @@ static bool resolve(void *library, const char *name, void *pointer)
 
 const oriel_gpu_driver_t *oriel_cuda_if_loaded(void)
 {
-    static oriel_gpu_driver_t driver = {
-        .find = find, .adopt = adopt, .copy = copy, .finish = finish, .pin = pin};
+    static oriel_gpu_driver_t driver = {.find = find,
+                                        .adopt = adopt,
+                                        .copy = copy,
+                                        .finish = finish,
+                                        .pin = pin,
+                                        .export_dmabuf = export_dmabuf};
     void *library = dlopen(ORIEL_CUDA_LIBRARY, RTLD_LAZY | RTLD_NOLOAD);
     if (library == NULL) {
         return NULL;

@@ -28,6 +28,7 @@
     X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11) \
     X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)       \
     X(CU_STREAM_NON_BLOCKING, 1)                 \
+    X(CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 1)    \
     X(CU_MEMHOSTREGISTER_PORTABLE, 1)            \
     X(CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)
 
@@ -87,8 +88,11 @@ typedef oriel_cu_rows_layout_t oriel_cu_rows_t;
     X(cuIpcOpenMemHandle_v2, (oriel_cu_address_t *, oriel_cu_handle_t, unsigned) ) \
     X(cuIpcCloseMemHandle, (oriel_cu_address_t))
 
-/* Drivers before CUDA 12 lack it. */
-#define ORIEL_CUDA_NEWER_CALLS(X) X(cuCtxGetId, (oriel_cu_context_t, unsigned long long *) )
+/* Drivers before CUDA 12 lack the first, and those before 11.7 both. */
+#define ORIEL_CUDA_NEWER_CALLS(X)                              \
+    X(cuCtxGetId, (oriel_cu_context_t, unsigned long long *) ) \
+    X(cuMemGetHandleForAddressRange,                           \
+      (void *, oriel_cu_address_t, size_t, unsigned, unsigned long long) )
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator */
 #define ORIEL_CUDA_POINTER(name, parameters) unsigned(*name) parameters;

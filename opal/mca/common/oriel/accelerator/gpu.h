@@ -1,8 +1,8 @@
 /* GPU memory: the one interface to it, and noticing that a process may have some.
  *
  * Addresses are integers, since a processor must never follow one that is a GPU's. The caller
- * serializes the driver's calls other than `find`; all else here may be called from any thread. No
- * call needs or changes the calling thread's current CUDA context.
+ * serializes the driver's calls other than `find` and `export_dmabuf`; all else here may be called
+ * from any thread. No call needs or changes the calling thread's current CUDA context.
  */
 #ifndef ORIEL_GPU_H
 #define ORIEL_GPU_H
@@ -61,6 +61,10 @@ typedef struct {
     bool (*open)(const oriel_gpu_handle_t *handle, const oriel_gpu_allocation_t *near,
                  oriel_gpu_opened_t *opened);
     void (*close)(const oriel_gpu_opened_t *opened);
+
+    /** A dma-buf of these whole pages of it, as a descriptor that the caller closes; or -1. May be
+     *  NULL. */
+    int (*export_dmabuf)(const oriel_gpu_allocation_t *allocation, uint64_t pages, size_t bytes);
 } oriel_gpu_driver_t;
 
 /** NULL until one has been found; it then stays. */

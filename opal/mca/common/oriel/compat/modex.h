@@ -25,4 +25,16 @@ static inline void oriel_compat_remove_after_job(const char *path)
 #endif
 }
 
+/** Have the launcher end all processes of the job. Any thread. */
+static inline void oriel_compat_abort_job(const char *cause)
+{
+#if ORIEL_OMPI_IS_5
+    (void) PMIx_Abort(1, cause, NULL, 0);
+#else
+    if (opal_pmix.abort != NULL) {
+        (void) opal_pmix.abort(1, cause, NULL);
+    }
+#endif
+}
+
 #endif /* ORIEL_COMPAT_MODEX_H */
