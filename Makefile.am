@@ -29,7 +29,7 @@ AM_LDFLAGS = -shared -Wl,--as-needed -Wl,-z,defs $(origin_rpath)
 CLEANFILES = $(component_DATA)
 
 include config/sources.am
-include ompi/mca/common/loader/Makefile.am
+include ompi/mca/common/compat/Makefile.am
 include opal/mca/common/oriel/Makefile.am
 include opal/mca/mpool/oriel/Makefile.am
 include opal/mca/rcache/oriel/Makefile.am

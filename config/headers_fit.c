@@ -1,5 +1,5 @@
 /* For configure: compares what Open MPI's headers say with what its libraries were built with. */
-#include "ompi/mca/common/loader/layouts.h"
+#include "ompi/mca/common/compat/layouts.h"
 
 #include <dlfcn.h>
 

@@ -4,7 +4,7 @@ test_headers = $(wildcard $(srcdir)/test/*/*.h $(srcdir)/test/*/support/*.h)
 
 # Unit tests: test/SANITIZER/NAME, from test/unit/NAME.c and the code that needs no Open MPI.
 unit_sources = $(filter-out opal/mca/common/oriel/compat/%,$(filter %.c,$(common_sources))) \
-    opal/mca/common/oriel/compat/loader.c \
+    $(addprefix opal/mca/common/oriel/compat/,linker.c imports.c) \
     $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/unit/support/*.c))
 unit_inputs = $(filter %.h,$(common_sources)) $(test_headers) $(flag_inputs)
 unit_compile = $(CC) $(DEFS) -I$(srcdir) $(language) -O1 -g -fno-omit-frame-pointer

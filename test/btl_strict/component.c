@@ -8,7 +8,7 @@
 
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/common/oriel/compat/btl_gpu.h"
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/util/argv.h"
 #include "opal/util/proc.h"
 #include "test/btl_strict/calls.h"

@@ -1,6 +1,6 @@
 #include "test/btl_strict/registry.h"
 
-#include "opal/mca/common/oriel/shmem/page_access.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/mca/rcache/base/base.h"
 #include "test/btl_strict/fatal.h"
 #include "test/gpu/cuda_calls.h"

@@ -15,7 +15,7 @@
 #include "opal/mca/btl/base/base.h"
 
 #include "opal/mca/common/oriel/compat/btl.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #define CHECK(condition) ((condition) ? (void) 0 : fail(#condition, __LINE__))
 

@@ -1,9 +1,8 @@
 /* A forked child's snapshot of the pool. The figures in /proc and /sys/fs/cgroup are pretended. */
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/alloc/fork_snapshot.h"
 #include "opal/mca/common/oriel/alloc/heap.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <pthread.h>
 #include <stdio.h>

@@ -4,7 +4,7 @@
 
 #include "opal/mca/common/oriel/alloc/heap.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -5,7 +5,7 @@
 #include "opal/mca/common/oriel/alloc/heap.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -28,7 +28,7 @@ enum {
     DONE
 };
 enum {
-    LATER_SEGMENTS = ORIEL_MAPPING_GROUP + 8,
+    LATER_SEGMENTS = ORIEL_MAPPINGS_PER_BLOCK + 8,
     GREETING = 41,
     ANSWER = 42,
     RING = 7,
@@ -37,7 +37,7 @@ enum {
 
 static struct {
     atomic_int stage;
-    oriel_proc_address_t card;
+    oriel_proc_address_t address;
     oriel_proc_address_t parent_card;
     bool by_socket;
     uint32_t number;
@@ -69,10 +69,10 @@ static void be_the_owner(void)
     CHECK(pipe(ends) == 0);
     shared->pipe_fd = ends[0];
     uint64_t *word = oriel_heap_alloc(&oriel_pool, sizeof *word, 0);
-    CHECK(word != NULL && oriel_segment_own_address(&shared->card) == 0);
+    CHECK(word != NULL && oriel_segment_own_address(&shared->address) == 0);
     if (shared->by_socket) {
-        shared->card.proc_view = 0;
-        CHECK(oriel_socket_listen(&shared->card) == 0);
+        shared->address.proc_view = 0;
+        CHECK(oriel_socket_listen(&shared->address) == 0);
     }
     await(PARENT_READY);
     oriel_proc_t *parent;
@@ -125,13 +125,14 @@ static int lowest_free_descriptor(void)
 
 static void wrong_cards_are_refused(void)
 {
-    oriel_proc_address_t wrong_cookie = shared->card, pipe = shared->card, closed = shared->card;
+    oriel_proc_address_t wrong_cookie = shared->address, pipe = shared->address,
+                         closed = shared->address;
     oriel_proc_t *peer;
     wrong_cookie.cookie++;
     pipe.fd = shared->pipe_fd;
     closed.fd = 999;
     CHECK(oriel_proc_open(&wrong_cookie, &peer) == ESRCH);
-    if (shared->card.proc_view != 0) {
+    if (shared->address.proc_view != 0) {
         CHECK(oriel_proc_open(&pipe, &peer) == ESRCH);
         CHECK(oriel_proc_open(&closed, &peer) == ENOENT);
     }
@@ -146,10 +147,10 @@ static void wrong_cards_are_refused(void)
 static oriel_proc_t *open_and_answer(void)
 {
     oriel_proc_t *peer, *again;
-    CHECK(oriel_proc_open(&shared->card, &peer) == 0);
-    CHECK(oriel_proc_open(&shared->card, &again) == 0 && again == peer);
+    CHECK(oriel_proc_open(&shared->address, &peer) == 0);
+    CHECK(oriel_proc_open(&shared->address, &again) == 0 && again == peer);
     CHECK(oriel_proc_with_number(shared->number) == peer);
-    CHECK(oriel_proc_address(peer)->cookie == shared->card.cookie);
+    CHECK(oriel_proc_address(peer)->cookie == shared->address.cookie);
     CHECK(oriel_proc_cookie_address(peer) == shared->cookie_address);
 
     uint64_t *word = oriel_proc_at(peer, shared->word, sizeof *word);
@@ -212,14 +213,14 @@ static void removals_are_followed(oriel_proc_t *peer)
 {
     uint32_t reused = oriel_ref_segment(shared->later[0]);
     char *removed = oriel_proc_mapping(peer, reused + 1)->start;
-    oriel_usage_t usage = 0;
-    CHECK(oriel_proc_use(peer, reused, &usage)->start[oriel_page_size()] == 1);
+    oriel_segment_set_t used = 0;
+    CHECK(oriel_proc_use(peer, reused, &used)->start[oriel_page_size()] == 1);
     shared->stage = ALL_SEEN;
     await(REPLACED);
     CHECK(msync(removed, 1, MS_ASYNC) == 0);
     oriel_procs_poll(own_peer());
-    CHECK(msync(removed, 1, MS_ASYNC) != 0 && oriel_proc_use(peer, reused + 1, &usage) == NULL);
-    CHECK(oriel_proc_use(peer, reused, &usage)->start[oriel_page_size()] == REPLACEMENT);
+    CHECK(msync(removed, 1, MS_ASYNC) != 0 && oriel_proc_use(peer, reused + 1, &used) == NULL);
+    CHECK(oriel_proc_use(peer, reused, &used)->start[oriel_page_size()] == REPLACEMENT);
 
     /* A table's new node must be found with no poll since the last removal. */
     shared->stage = REPLACEMENT_SEEN;

@@ -3,7 +3,7 @@
 #include "test/rcache/device.h"
 
 #include "opal/mca/common/oriel/alloc/heap.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -13,7 +13,7 @@
 enum { SLOTS = 1500, SLOT_SIZE = 64, PERMANENT_EVERY = 300, ROUNDS = 600 / SLOWDOWN, READERS = 2 };
 
 static struct {
-    oriel_proc_address_t card;
+    oriel_proc_address_t address;
     oriel_ref_t head;
     atomic_bool is_ready, is_over;
     atomic_uint readers_started;
@@ -45,8 +45,8 @@ static void look_up(const oriel_table_head_t *head, oriel_proc_t *owner, uint64_
     uint64_t slot = address / SLOT_SIZE;
     uint64_t before = shared->phase[slot];
     oriel_region_t found;
-    static _Thread_local oriel_finger_t finger;
-    oriel_table_status_t status = oriel_table_find_from(&finger, head, owner, address, &found);
+    static _Thread_local oriel_table_hint_t hint;
+    oriel_table_status_t status = oriel_table_find_from(&hint, head, owner, address, &found);
     uint64_t after = shared->phase[slot];
 
     if (status == ORIEL_TABLE_OK) {
@@ -68,7 +68,7 @@ static void read_until_over(void)
         sched_yield();
     }
     oriel_proc_t *owner;
-    CHECK(oriel_proc_open(&shared->card, &owner) == 0);
+    CHECK(oriel_proc_open(&shared->address, &owner) == 0);
     const oriel_table_head_t *head = oriel_proc_at(owner, shared->head, sizeof *head);
     CHECK(head != NULL);
 
@@ -127,7 +127,7 @@ int main(void)
     for (uint64_t slot = 0; slot < SLOTS; slot += PERMANENT_EVERY) {
         toggle(table, slot);
     }
-    CHECK(oriel_segment_own_address(&shared->card) == 0);
+    CHECK(oriel_segment_own_address(&shared->address) == 0);
     shared->head = oriel_segment_ref(head, sizeof *head);
     shared->is_ready = true;
     while (shared->readers_started < READERS) {

@@ -1,6 +1,6 @@
 #include "test/unit/support/unit.h"
 
-#include "opal/mca/common/oriel/compat/memory_hooks.h"
+#include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 
 #include <signal.h>

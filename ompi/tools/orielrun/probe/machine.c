@@ -16,7 +16,7 @@
 #include "opal/mca/memory/base/base.h"
 #include "opal/memoryhooks/memory.h"
 
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
 /* A finding is one line, with a second for the remedy. Only rank 0 prints. */

@@ -19,7 +19,7 @@
 #include "opal/util/proc.h"
 
 #include "opal/mca/common/oriel/compat/btl.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 int my_rank(void)
 {

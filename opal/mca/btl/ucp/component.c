@@ -5,6 +5,7 @@
 #include "opal/mca/btl/ucp/selection.h"
 #include "opal/mca/btl/ucp/driver.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
+#include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/util/output.h"
 
 #include <dlfcn.h>
@@ -13,22 +14,6 @@
 __attribute__((visibility("default"))) extern mca_btl_base_component_t mca_btl_ucp_component;
 
 static oriel_ucp_settings_t settings;
-
-/* Open MPI starts BTLs in the order of this list, and only the last sees which others are up. Its
- * walk of the list survives the move, and registers this component once more. */
-static void move_behind_others(void)
-{
-    opal_list_t *components = &opal_btl_base_framework.framework_components;
-    mca_base_component_list_item_t *item = NULL;
-    OPAL_LIST_FOREACH(item, components, mca_base_component_list_item_t)
-    {
-        if (item->cli_component == &mca_btl_ucp_component.btl_version) {
-            opal_list_remove_item(components, &item->super);
-            opal_list_append(components, &item->super);
-            return;
-        }
-    }
-}
 
 static void register_number(const char *name, unsigned *storage, unsigned initial, const char *help)
 {
@@ -53,7 +38,7 @@ static int component_register(void)
                              OPAL_INFO_LVL_5,
                              .help = "Bytes of ulimit -l that are left to UCX's own buffers, for "
                                      "each verbs transport on each port"});
-    move_behind_others();
+    oriel_compat_start_btl_last(&mca_btl_ucp_component.btl_version);
     return OPAL_SUCCESS;
 }
 

@@ -5,7 +5,7 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/verbs/port.h"
 #include "opal/mca/btl/verbs/registration.h"
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
 #include "opal/util/output.h"
 

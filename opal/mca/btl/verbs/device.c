@@ -1,7 +1,7 @@
 #include "opal/mca/btl/verbs/device.h"
 
 #include "opal/mca/btl/verbs/port.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 

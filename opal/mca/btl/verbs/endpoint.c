@@ -1,7 +1,7 @@
 #include "opal/mca/btl/verbs/endpoint.h"
 
 #include "opal/mca/btl/verbs/port.h"
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/util/proc.h"
 
 #include <pthread.h>

@@ -1,9 +1,9 @@
 #include "opal/mca/btl/verbs/registration.h"
 
 #include "opal/mca/common/oriel/accelerator/gpu.h"
-#include "opal/mca/common/oriel/compat/memory_hooks.h"
+#include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/mca/common/oriel/list.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/mca/rcache/base/base.h"
 
 #include <errno.h>

@@ -11,7 +11,7 @@ lib_oriel_liboriel_common_so_LDADD = $(HOST_LIBS) -ldl
 
 $(lib_oriel_liboriel_common_so_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
 
-# An empty library, which compat/loader.c loads to see where the loader counts its loads.
+# An empty library, which compat/linker.c loads to see where the dynamic linker counts its loads.
 component_DATA += lib/oriel/liboriel_marker.so
 
 lib/oriel/liboriel_marker.so: $(flag_inputs)

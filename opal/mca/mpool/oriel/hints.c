@@ -1,4 +1,5 @@
-#include "opal/mca/mpool/oriel/hints.h"
+/* Parsing the info key mpool_hints. */
+#include "opal/mca/mpool/oriel/mpool_oriel.h"
 
 #include <ctype.h>
 #include <stdlib.h>

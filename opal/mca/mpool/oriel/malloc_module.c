@@ -1,7 +1,8 @@
-#include "opal/mca/mpool/oriel/malloc_module.h"
+/* The module that serves MPI_Alloc_mem from malloc, for memory checkers. */
+#include "opal/mca/mpool/oriel/mpool_oriel.h"
 
 #include "opal/mca/common/oriel/compat/parameter.h"
-#include "opal/mca/common/oriel/alloc/memory_checker.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <stdlib.h>
 #include <string.h>

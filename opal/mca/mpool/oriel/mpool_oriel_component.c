@@ -5,20 +5,15 @@
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/util/output.h"
 
-#include "opal/mca/common/oriel/alloc/fork_snapshot.h"
 #include "opal/mca/common/oriel/alloc/heap.h"
-#include "opal/mca/common/oriel/compat/mpool.h"
-#include "opal/mca/common/oriel/compat/osc_name.h"
-#include "opal/mca/common/oriel/compat/threads.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
-#include "opal/mca/mpool/oriel/hints.h"
-#include "opal/mca/mpool/oriel/malloc_module.h"
-#include "opal/mca/mpool/oriel/numa.h"
+#include "opal/mca/common/oriel/system.h"
+#include "opal/mca/mpool/oriel/mpool_oriel.h"
 
 #include <pthread.h>
 
-/* The host's own allocator bids 50 and wins ties. Its hugepage pool bids 70 for a page size that it
+/* Open MPI's own allocator bids 50 and wins ties. Its hugepage pool bids 70 for a page size that it
  * has, and 100 when named. */
 enum { DEFAULT_PRIORITY = 60, BONUS_FOR_PAGE_SIZE = 20, PRIORITY_WHEN_NAMED = 100 };
 
@@ -61,7 +56,8 @@ static module_t pool_module = {
     .heap = &oriel_pool,
 };
 
-/* Guards the making of `hinted_modules`, one for each page size, by its logarithm. */
+/* A module for each page size that a hint has asked for, indexed by its logarithm. The lock guards
+ * making them. */
 static pthread_mutex_t hinted_lock = PTHREAD_MUTEX_INITIALIZER;
 static module_t hinted_modules[64];
 
@@ -90,7 +86,7 @@ static module_t *module_for(size_t wanted_page_size)
 static int component_query(const char *text, int *bid, mca_mpool_base_module_t **module)
 {
     if (text == NULL) {
-        /* The host asks again for every MPI_Alloc_mem. */
+        /* Open MPI asks again for every MPI_Alloc_mem. */
         *bid = priority;
         *module = oriel_malloc_module != NULL ? oriel_malloc_module : &pool_module.super;
         return OPAL_SUCCESS;
@@ -139,20 +135,20 @@ typedef struct {
 } counter_t;
 
 static const counter_t counters[] = {
-    {"allocations", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_usage_t, allocations),
+    {"allocations", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_stats_t, allocations),
      "Blocks handed out for MPI_Alloc_mem and for allocated windows"},
-    {"failures", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_usage_t, failures),
+    {"failures", MCA_BASE_PVAR_CLASS_COUNTER, offsetof(oriel_heap_stats_t, failures),
      "Requests that the pool had no room for, and left to private memory"},
-    {"bytes", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_usage_t, bytes),
+    {"bytes", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_stats_t, bytes),
      "Bytes in the blocks that are in use now"},
-    {"bytes_peak", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_usage_t, peak_bytes),
+    {"bytes_peak", MCA_BASE_PVAR_CLASS_LEVEL, offsetof(oriel_heap_stats_t, peak_bytes),
      "Most bytes that were in use at once, added up over the page sizes"},
 };
 
 static unsigned long counter_of(const counter_t *counter, oriel_heap_t *heap)
 {
-    oriel_heap_usage_t usage = heap != NULL ? oriel_heap_usage(heap) : (oriel_heap_usage_t){0};
-    return *(const unsigned long *) ((const char *) &usage + counter->offset);
+    oriel_heap_stats_t stats = heap != NULL ? oriel_heap_stats(heap) : (oriel_heap_stats_t){0};
+    return *(const unsigned long *) ((const char *) &stats + counter->offset);
 }
 
 static int read_counter(const mca_base_pvar_t *variable, void *value, void *object)
@@ -192,16 +188,16 @@ static int component_register(void)
     return OPAL_SUCCESS;
 }
 
-/* What the hint mpool=hugepage means to the host's pool of that name, which registers an int. */
-static size_t host_huge_page_size(void)
+/* What the hint mpool=hugepage means to Open MPI's pool of that name, which registers an int. */
+static size_t stock_huge_page_size(void)
 {
-    enum { HOST_DEFAULT = 2 << 20 };
+    enum { STOCK_DEFAULT = 2 << 20 };
     const int *value = NULL;
     int index = mca_base_var_find("opal", "mpool", "hugepage", "page_size");
     return index >= 0 && mca_base_var_get_value(index, &value, NULL, NULL) == OPAL_SUCCESS
                    && value != NULL && oriel_is_page_size((size_t) *value)
                ? (size_t) *value
-               : HOST_DEFAULT;
+               : STOCK_DEFAULT;
 }
 
 static int component_open(void)
@@ -214,7 +210,7 @@ static int component_open(void)
         page_size = 0;
     }
     oriel_heap_uses_threads = &opal_uses_threads;
-    hinted_huge_page_size = host_huge_page_size();
+    hinted_huge_page_size = stock_huge_page_size();
     configure(&oriel_pool, page_size);
     configure(&oriel_window_pool, page_size);
     oriel_numa_start((oriel_numa_policy_t) numa_policy);

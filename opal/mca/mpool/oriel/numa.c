@@ -1,12 +1,14 @@
-#include "opal/mca/mpool/oriel/numa.h"
+/* NUMA placement of the pool's segments, through hwloc. */
+#include "opal/mca/mpool/oriel/mpool_oriel.h"
 #include "opal/mca/common/oriel/shmem/segment.h"
 
 #include <hwloc.h>
 
-/* Not the host's, which it loads lazily and without a lock. Constant between start and stop. */
+/* Oriel's own, since Open MPI loads its topology lazily and without a lock. It is constant between
+ * start and stop. */
 static hwloc_topology_t topology;
 
-/* The first that holds all of `cpus`: a processor may have a second node of special memory. */
+/* The first NUMA node that holds all of `cpus`: a socket may have a second, of special memory. */
 static hwloc_obj_t node_holding(hwloc_const_cpuset_t cpus)
 {
     hwloc_obj_t node = NULL;

@@ -7,10 +7,9 @@
 #include "opal/mca/rcache/base/base.h"
 #include "opal/runtime/opal_params.h"
 
-#include "opal/mca/common/oriel/compat/osc_name.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
-
-#include <string.h>
+#include "opal/mca/common/oriel/compat/patches.h"
 
 enum { HOOKS, USERFAULTFD, NONE };
 enum { DEFAULT_MAX_COUNT = 1 << 18, DEFAULT_CHUNK_SIZE = 2 << 20 };
@@ -130,17 +129,10 @@ static int component_register(void)
     return OPAL_SUCCESS;
 }
 
-/* The BTLs name grdma in their source. This library is never unloaded, so the pointer stays good.
- */
 static int component_open(void)
 {
-    mca_base_component_list_item_t *item;
-    OPAL_LIST_FOREACH(item, &opal_rcache_base_framework.framework_components,
-                      mca_base_component_list_item_t)
-    {
-        if (replace_grdma && strcmp(item->cli_component->mca_component_name, "grdma") == 0) {
-            ((mca_rcache_base_component_t *) item->cli_component)->rcache_init = component_init;
-        }
+    if (replace_grdma) {
+        oriel_compat_replace_grdma(component_init);
     }
     return OPAL_SUCCESS;
 }

@@ -3,7 +3,7 @@
  * The host turns that on before it creates the first module of any cache, and then reports to each
  * module's rcache_invalidate_range by itself, on the releasing thread.
  */
-#include "opal/mca/common/oriel/compat/memory_hooks.h"
+#include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
 static bool start(void (*report)(oriel_span_t))

@@ -5,10 +5,9 @@
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 
-#include "opal/mca/common/oriel/compat/accelerator.h"
-#include "opal/mca/common/oriel/compat/rcache.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
+#include "opal/mca/common/oriel/compat/series.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -84,7 +83,7 @@ static bool is_hopeless(oriel_span_t pages, uint32_t access)
                   & (MCA_RCACHE_ACCESS_LOCAL_WRITE | MCA_RCACHE_ACCESS_REMOTE_WRITE
                      | MCA_RCACHE_ACCESS_REMOTE_ATOMIC);
     size_t size = oriel_span_size(pages);
-    return !(access >> FLAGS_SHIFT & ORIEL_RCACHE_DEVICE_MEMORY)
+    return !(access >> FLAGS_SHIFT & ORIEL_RCACHE_GPU_MEMORY)
            && (oriel_exceeds_locked_limit(size)
                || !oriel_pages_allow((void *) pages.start, size, writes));
 }
@@ -95,7 +94,7 @@ static oriel_sharing_t sharing_for(uint32_t flags)
     if (flags & (MCA_RCACHE_FLAGS_CACHE_BYPASS | MCA_RCACHE_FLAGS_PERSIST)) {
         return ORIEL_SHARE_NEVER;
     }
-    return flags & ORIEL_RCACHE_DEVICE_MEMORY ? ORIEL_SHARE_BY_IDENTITY : ORIEL_SHARE_ALWAYS;
+    return flags & ORIEL_RCACHE_GPU_MEMORY ? ORIEL_SHARE_BY_IDENTITY : ORIEL_SHARE_ALWAYS;
 }
 
 static int module_register(mca_rcache_base_module_t *module, void *address, size_t size,

@@ -1,7 +1,7 @@
 #include "opal/mca/rcache/oriel/registry.h"
 #include "opal/mca/common/oriel/accelerator/gpu.h"
 #include "opal/mca/common/oriel/shmem/segment.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -242,7 +242,7 @@ int oriel_registry_acquire(oriel_registrant_t *registrant, const void *address, 
     oriel_gpu_allocation_t allocation;
     if (oriel_gpu_find((uintptr_t) address, &allocation)) {
         bool bypass = sharing == ORIEL_SHARE_NEVER
-                      || !oriel_gpu_vouches_for(&allocation, (uintptr_t) address, size);
+                      || !oriel_gpu_can_share(&allocation, (uintptr_t) address, size);
         return bypass ? add(&registrant->for_gpu, pages, access, true, entry)
                       : oriel_cache_add_allocated(&registrant->for_gpu, pages, access,
                                                   allocation.identity, entry);

@@ -11,7 +11,7 @@
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/link/roster.h"
 #include "opal/mca/common/oriel/alloc/heap.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 /* One table for all windows: osc/monitoring sends every window through the first one's. */
 static const ompi_osc_base_module_t calls = {

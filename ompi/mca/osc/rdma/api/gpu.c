@@ -5,7 +5,7 @@
 #include "ompi/mca/osc/rdma/core/gpu/copy.h"
 #include "ompi/mca/osc/rdma/core/gpu/exports.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
-#include "opal/mca/common/oriel/compat/accelerator.h"
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 void oriel_gpu_init(void)
 {

@@ -7,7 +7,7 @@
 #include "ompi/mca/bml/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
 
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 
 /* oriel_compat_start_btls: start the BTLs unless the host has. Collective over the job.
  *

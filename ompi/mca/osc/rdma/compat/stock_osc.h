@@ -10,7 +10,7 @@
 #include "ompi/mca/osc/base/base.h"
 #include "ompi/mca/osc/osc.h"
 
-#include "opal/mca/common/oriel/compat/osc_name.h"
+#include "opal/mca/common/oriel/compat/series.h"
 
 static inline int oriel_compat_decline(struct ompi_win_t *win, void **base, size_t size,
                                        int disp_unit, struct ompi_communicator_t *comm,

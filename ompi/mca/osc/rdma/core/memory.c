@@ -66,7 +66,8 @@ static oriel_table_status_t hit(oriel_memory_t *memory, uint64_t address)
         }
     }
     oriel_region_t region;
-    oriel_finger_t *finger = memory->source == NULL ? &memory->finger : &(oriel_finger_t){0};
+    oriel_table_hint_t *finger =
+        memory->source == NULL ? &memory->finger : &(oriel_table_hint_t){0};
     oriel_table_status_t status =
         oriel_table_find_from(finger, memory->table, memory->owner, address, &region);
     memory->tally->events[ORIEL_TABLE_LOOKUPS]++;

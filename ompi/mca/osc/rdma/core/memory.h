@@ -33,13 +33,13 @@ typedef struct {
     uint64_t detaches;
     const oriel_table_head_t *table;
     oriel_proc_t *owner;
-    oriel_usage_t usage;
+    oriel_segment_set_t usage;
     oriel_region_source_t *source; /* or NULL */
     oriel_tally_t *tally;
     bool dynamic;
     bool own;
-    bool unmappable;       /* for good, once a mapping has failed: see view_of */
-    oriel_finger_t finger; /* unused with a source, which may start its table anew */
+    bool unmappable;           /* for good, once a mapping has failed: see view_of */
+    oriel_table_hint_t finger; /* unused with a source, which may start its table anew */
     unsigned oldest;
     oriel_view_t older[ORIEL_OLDER_VIEWS];
 } oriel_memory_t;

@@ -11,7 +11,7 @@
 #include "opal_config.h"
 
 #include "ompi/mca/osc/rdma/core/compiler.h"
-#include "opal/mca/common/oriel/compat/threads.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/spin.h"
 
 extern ORIEL_HIDDEN oriel_spin_lock_t oriel_process_lock;

@@ -1,8 +1,7 @@
 #include "ompi/mca/osc/rdma/core/unattached.h"
 
 #include "ompi/mca/osc/rdma/core/cursor.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 typedef struct {
     bool writes;

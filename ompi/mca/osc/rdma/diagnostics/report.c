@@ -15,7 +15,7 @@
 #include "ompi/mca/osc/rdma/api/ledger.h"
 #include "ompi/mca/osc/rdma/core/settings.h"
 #include "ompi/mca/osc/rdma/diagnostics/print.h"
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 
 /* No receive of the program's matches it, and the program's own collectives are over. */
 enum { TAG = MCA_COLL_BASE_TAG_GATHERV };

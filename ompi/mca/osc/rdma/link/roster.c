@@ -14,7 +14,7 @@
 #include "ompi/mca/osc/rdma/link/nic/device.h"
 #include "ompi/mca/osc/rdma/link/nic/nic.h"
 #include "ompi/mca/osc/rdma/link/node/guests.h"
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
 
 /* Each rank names its own node, so that all agree on who shares one, across jobs too. */

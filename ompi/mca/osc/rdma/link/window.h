@@ -16,7 +16,7 @@ typedef struct {
     oriel_ref_t control_ref;
     oriel_region_t memory;     /* unless the window is dynamic */
     oriel_proc_t *holder;      /* whose addresses and segment `memory` has: one rank may hold all */
-    oriel_usage_t usage;       /* of the holder's segments, by the program's loads and stores */
+    oriel_segment_set_t usage; /* of the holder's segments, by the program's loads and stores */
     struct oriel_guest *guest; /* NULL if it belongs to this job */
 } oriel_neighbor_t;
 

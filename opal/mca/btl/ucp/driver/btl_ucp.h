@@ -10,7 +10,7 @@
 
 #include "opal/mca/btl/ucp/key_cache.h"
 #include "opal/mca/btl/ucp/selection.h"
-#include "opal/mca/common/oriel/compat/threads.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/list.h"
 #include "opal/mca/common/oriel/spin.h"
 

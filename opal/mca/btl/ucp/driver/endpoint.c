@@ -1,7 +1,7 @@
 /* Peers: their addresses, and the connections that the first operation makes. */
 #include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
-#include "opal/mca/common/oriel/compat/modex.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 

@@ -2,8 +2,7 @@
 #include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
 #include "opal/mca/btl/base/base.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/mca/rcache/base/base.h"
 #include "opal/memoryhooks/memory.h"
 #include "opal/util/output.h"

@@ -2,7 +2,7 @@
 #include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
 #include "opal/mca/btl/base/base.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/util/output.h"
 #include "opal/util/proc.h"
 

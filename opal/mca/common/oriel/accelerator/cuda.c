@@ -1,11 +1,12 @@
-#include "opal/mca/common/oriel/accelerator/cuda.h"
+/* The GPU driver interface of gpu.h, on the CUDA driver API. */
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "opal/mca/common/oriel/accelerator/cuda_api.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
+#include "opal/mca/common/oriel/system.h"
 
 _Static_assert(sizeof(oriel_gpu_handle_t) == sizeof(oriel_cu_handle_t), "a handle fits");
 
@@ -17,19 +18,19 @@ static struct {
     ORIEL_CUDA_NEWER_CALLS(ORIEL_CUDA_POINTER)
 } cu;
 
-/* If it is set, the driver is never called. */
-static const char *lack;
+/* Which needed call the driver lacks, as a message; or NULL. If it is set, it is never called. */
+static const char *missing_call;
 
 /* Oriel's stream in one of the program's contexts. It waits for none of the program's kernels. */
-typedef struct lane {
+typedef struct stream {
     oriel_cu_context_t context;
     unsigned long long context_id; /* a reset keeps the context's handle, but destroys the stream */
-    oriel_cu_stream_t stream;
+    oriel_cu_stream_t handle;
     bool is_busy;
-    struct lane *next;
-} lane_t;
+    struct stream *next;
+} stream_t;
 
-static lane_t *lanes;
+static stream_t *streams;
 static unsigned first_failure;
 
 static bool succeeds(unsigned status)
@@ -44,8 +45,8 @@ static const char *name_of(unsigned status)
     return cu.cuGetErrorName(status, &name) == ORIEL_CUDA_SUCCESS ? name : "an unknown CUDA error";
 }
 
-/* NULL unless it is active already or `may_start` is set: a context takes much of a GPU's memory.
- */
+/* A GPU's primary context. It takes much of the GPU's memory, so the result is NULL unless it is
+ * active already or `may_start` is set. */
 static oriel_cu_context_t primary_context(int ordinal, bool may_start)
 {
     static _Atomic oriel_cu_context_t retained[MAX_GPUS];
@@ -79,7 +80,7 @@ static oriel_cu_context_t any_context(void)
     return context;
 }
 
-/* Memory from a pool or from cuMemMap belongs to no context, and if it is on the host to no GPU. */
+/* Memory from a pool or from cuMemMap belongs to no context, and if it is host memory to no GPU. */
 static oriel_cu_context_t context_of(const oriel_gpu_allocation_t *allocation)
 {
     if (allocation->context != NULL) {
@@ -99,7 +100,7 @@ static void leave(void)
     cu.cuCtxPopCurrent_v2(&context);
 }
 
-/* For an address that the driver cannot use: `find`'s answer. */
+/* `find` for an address that the driver cannot use: it is host memory if the CPU can read it. */
 static bool find_defective(uint64_t address, const char *defect, oriel_gpu_allocation_t *found)
 {
     *found = (oriel_gpu_allocation_t){
@@ -110,8 +111,8 @@ static bool find_defective(uint64_t address, const char *defect, oriel_gpu_alloc
 static const char not_mapped[] =
     "the CUDA driver has reserved an address, but mapped nothing there";
 
-/* The attributes give the bounds of the whole reservation, but the identity of one mapping in it.
- */
+/* `find` for memory from a pool or cuMemMap. Its attributes give the identity of one mapping but
+ * the bounds of the whole reservation, so the bounds are asked for again. */
 static bool find_in_reservation(uint64_t address, oriel_gpu_allocation_t *found)
 {
     oriel_cu_address_t base = 0;
@@ -131,9 +132,9 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
 {
     unsigned type = 0;
     unsigned managed = 0;
-    unsigned adopted = 0;
-    if (lack != NULL) {
-        return find_defective(address, lack, found);
+    unsigned syncs_memops = 0;
+    if (missing_call != NULL) {
+        return find_defective(address, missing_call, found);
     }
     *found = (oriel_gpu_allocation_t){0};
     unsigned attributes[] = {
@@ -141,8 +142,8 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
         ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,      ORIEL_CU_POINTER_ATTRIBUTE_CONTEXT,
         ORIEL_CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,   ORIEL_CU_POINTER_ATTRIBUTE_BUFFER_ID,
         ORIEL_CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, ORIEL_CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&type,           &managed,         &adopted,     &found->context,
-                      &found->ordinal, &found->identity, &found->base, &found->length};
+    void *values[] = {&type,           &managed,         &syncs_memops, &found->context,
+                      &found->ordinal, &found->identity, &found->base,  &found->length};
     unsigned status =
         cu.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, address);
     if (status != ORIEL_CUDA_SUCCESS) {
@@ -154,12 +155,12 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
     found->unknown = type == 0 && found->length == 0;
     found->identity++;
     found->managed = managed != 0;
-    found->adopted = adopted != 0;
+    found->syncs_memops = syncs_memops != 0;
     if (found->managed || found->context != NULL) {
         return found->managed || type == ORIEL_CU_MEMORYTYPE_DEVICE;
     }
     if (type == ORIEL_CU_MEMORYTYPE_HOST) {
-        /* From a pool or cuMemMap, it is the processor's only if the program has said so. */
+        /* From a pool or cuMemMap, the CPU can reach it only if the program has said so. */
         found->ordinal = -1;
         found->identity = 0;
         return !oriel_page_is_readable(address) && find_in_reservation(address, found);
@@ -171,10 +172,10 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
 
 /* cudaMemcpy and cudaMemset may return early. Setting the attribute waits for those that have;
  * where it is refused only the default stream does, and that waits for kernels too. */
-static void adopt(const oriel_gpu_allocation_t *allocation)
+static void sync_memops(const oriel_gpu_allocation_t *allocation)
 {
     unsigned yes = 1;
-    if (!allocation->adopted && allocation->defect == NULL && enter(context_of(allocation))) {
+    if (!allocation->syncs_memops && allocation->defect == NULL && enter(context_of(allocation))) {
         if (cu.cuPointerSetAttribute(&yes, ORIEL_CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, allocation->base)
             != ORIEL_CUDA_SUCCESS) {
             cu.cuStreamSynchronize(NULL);
@@ -190,23 +191,23 @@ static unsigned long long id_of(oriel_cu_context_t context)
 }
 
 /* `context` is current. */
-static lane_t *lane_in(oriel_cu_context_t context)
+static stream_t *stream_in(oriel_cu_context_t context)
 {
-    lane_t *lane = lanes;
-    while (lane != NULL && lane->context != context) {
-        lane = lane->next;
+    stream_t *stream = streams;
+    while (stream != NULL && stream->context != context) {
+        stream = stream->next;
     }
-    if (lane == NULL && (lane = malloc(sizeof *lane)) != NULL) {
-        *lane = (lane_t){.context = context, .next = lanes};
-        lanes = lane;
+    if (stream == NULL && (stream = malloc(sizeof *stream)) != NULL) {
+        *stream = (stream_t){.context = context, .next = streams};
+        streams = stream;
     }
     unsigned long long id = id_of(context);
-    if (lane != NULL && (lane->stream == NULL || lane->context_id != id)) {
-        *lane = (lane_t){.context = context, .context_id = id, .next = lane->next};
-        return succeeds(cu.cuStreamCreate(&lane->stream, ORIEL_CU_STREAM_NON_BLOCKING)) ? lane
-                                                                                        : NULL;
+    if (stream != NULL && (stream->handle == NULL || stream->context_id != id)) {
+        *stream = (stream_t){.context = context, .context_id = id, .next = stream->next};
+        return succeeds(cu.cuStreamCreate(&stream->handle, ORIEL_CU_STREAM_NON_BLOCKING)) ? stream
+                                                                                          : NULL;
     }
-    return lane;
+    return stream;
 }
 
 static oriel_cu_side_t side_of(uint64_t address, uint64_t pitch, uint64_t count)
@@ -241,10 +242,10 @@ static bool copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *row
         return true;
     }
     unsigned status = ORIEL_CUDA_SUCCESS;
-    lane_t *lane = lane_in(context);
-    if (succeeds(lane != NULL ? ORIEL_CUDA_SUCCESS : ORIEL_CUDA_ERROR_INVALID_VALUE)) {
-        lane->is_busy = true;
-        status = copy_rows(rows, lane->stream);
+    stream_t *stream = stream_in(context);
+    if (succeeds(stream != NULL ? ORIEL_CUDA_SUCCESS : ORIEL_CUDA_ERROR_INVALID_VALUE)) {
+        stream->is_busy = true;
+        status = copy_rows(rows, stream->handle);
     }
     leave();
     if (status == ORIEL_CUDA_ERROR_INVALID_VALUE) {
@@ -256,13 +257,14 @@ static bool copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *row
 
 static const char *finish(void)
 {
-    for (lane_t *lane = lanes; lane != NULL; lane = lane->next) {
-        if (lane->is_busy && succeeds(cu.cuCtxPushCurrent_v2(lane->context))) {
-            succeeds(lane->context_id == id_of(lane->context) ? cu.cuStreamSynchronize(lane->stream)
-                                                              : ORIEL_CUDA_ERROR_INVALID_VALUE);
+    for (stream_t *stream = streams; stream != NULL; stream = stream->next) {
+        if (stream->is_busy && succeeds(cu.cuCtxPushCurrent_v2(stream->context))) {
+            succeeds(stream->context_id == id_of(stream->context)
+                         ? cu.cuStreamSynchronize(stream->handle)
+                         : ORIEL_CUDA_ERROR_INVALID_VALUE);
             leave();
         }
-        lane->is_busy = false;
+        stream->is_busy = false;
     }
     const char *name = first_failure != ORIEL_CUDA_SUCCESS ? name_of(first_failure) : NULL;
     first_failure = ORIEL_CUDA_SUCCESS;
@@ -324,7 +326,7 @@ static void close_mapping(const oriel_gpu_opened_t *opened)
 static int export_dmabuf(const oriel_gpu_allocation_t *allocation, uint64_t pages, size_t bytes)
 {
     int fd = -1;
-    if (lack != NULL || cu.cuMemGetHandleForAddressRange == NULL
+    if (missing_call != NULL || cu.cuMemGetHandleForAddressRange == NULL
         || !enter(context_of(allocation))) {
         return -1;
     }
@@ -344,7 +346,7 @@ static bool resolve(void *library, const char *name, void *pointer)
 const oriel_gpu_driver_t *oriel_cuda_if_loaded(void)
 {
     static oriel_gpu_driver_t driver = {.find = find,
-                                        .adopt = adopt,
+                                        .sync_memops = sync_memops,
                                         .copy = copy,
                                         .finish = finish,
                                         .pin = pin,
@@ -354,16 +356,17 @@ const oriel_gpu_driver_t *oriel_cuda_if_loaded(void)
         return NULL;
     }
 #define REQUIRE(name, parameters) \
-    lack = resolve(library, #name, &cu.name) ? lack : "the CUDA driver lacks " #name;
+    missing_call =                \
+        resolve(library, #name, &cu.name) ? missing_call : "the CUDA driver lacks " #name;
     ORIEL_CUDA_CALLS(REQUIRE)
     int count = 0;
     if (cu.cuDeviceGetCount != NULL
         && cu.cuDeviceGetCount(&count) == ORIEL_CUDA_ERROR_STUB_LIBRARY) {
-        lack = NULL;
+        missing_call = NULL;
         dlclose(library);
         return NULL;
     }
-    bool is_complete = lack == NULL;
+    bool is_complete = missing_call == NULL;
 #define RESOLVE(name, parameters) is_complete &= resolve(library, #name, &cu.name);
     ORIEL_CUDA_IPC_CALLS(RESOLVE)
     if (is_complete) {

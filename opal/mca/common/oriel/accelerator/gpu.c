@@ -2,10 +2,9 @@
 
 #include <pthread.h>
 
-#include "opal/mca/common/oriel/accelerator/cuda.h"
-#include "opal/mca/common/oriel/compat/loader.h"
+#include "opal/mca/common/oriel/compat/linker.h"
 
-/* Stands in for the loader's count where that is not to be read. */
+/* Stands in for the linker's count where that is not to be read. */
 static const unsigned long long constant_count = 1;
 
 const oriel_gpu_driver_t *_Atomic oriel_gpu;
@@ -33,16 +32,16 @@ void oriel_gpu_ignore(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* If the loader's count cannot be found every operation comes here, which is slow but right. */
+/* If the linker's count cannot be found every operation comes here, which is slow but right. */
 bool oriel_gpu_notice(void)
 {
     static const unsigned long long *count;
     static unsigned long long loads_seen;
     pthread_mutex_lock(&lock);
     if (oriel_gpu == NULL && loads_seen == 0) {
-        count = oriel_compat_find_loader_count();
+        count = oriel_linker_find_load_count();
     }
-    unsigned long long loads = oriel_loader_count();
+    unsigned long long loads = oriel_linker_load_count();
     if (oriel_gpu == NULL && loads != loads_seen) {
         loads_seen = loads;
         oriel_gpu = oriel_cuda_if_loaded();

@@ -1,6 +1,6 @@
-/* GPU memory: the one interface to it, and noticing that a process may have some.
+/* GPU memory: finding a driver, telling GPU memory from host (CPU) memory, and copying it.
  *
- * Addresses are integers, since a processor must never follow one that is a GPU's. The caller
+ * GPU addresses are integers, since the CPU must never follow one. The caller
  * serializes the driver's calls other than `find` and `export_dmabuf`; all else here may be called
  * from any thread. No call needs or changes the calling thread's current CUDA context.
  */
@@ -12,71 +12,84 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/** One allocation of GPU memory, as the driver describes it. */
 typedef struct {
     uint64_t base, length;
-    uint64_t identity;  /* never that of another allocation of this process; 0 if unknown */
-    bool managed;       /* it migrates, so neither a peer nor a NIC can be given it */
-    bool adopted;       /* the program's blocking copies to it are complete when they return */
+    uint64_t identity;  /* a number that no other allocation of this process has; 0 if unknown */
+    bool managed;       /* it migrates, so neither another process nor a NIC can be given it */
+    bool syncs_memops;  /* the program's blocking copies to it are complete when they return */
     bool unknown;       /* after a failed `find`: the driver has not allocated or pinned it */
-    const char *defect; /* why neither the processor nor the driver can reach it, or NULL */
-    int ordinal;
-    void *context; /* the driver's own */
+    const char *defect; /* why neither the CPU nor the driver can reach it, or NULL */
+    int ordinal;        /* of its GPU */
+    void *context;      /* the driver's own */
 } oriel_gpu_allocation_t;
 
-/** `count` rows of `length` bytes. With more than one, no pitch is less than the length. */
+/** A strided copy: `count` rows of `length` bytes, each a pitch after the last. With more than one
+ *  row, no pitch is less than the length. */
 typedef struct {
     uint64_t to, from;
     uint64_t to_pitch, from_pitch;
     uint64_t length, count;
 } oriel_gpu_rows_t;
 
-/** What another process of the node needs to map an allocation. */
+/** An IPC handle: what another process of the node needs to map an allocation. */
 typedef struct {
     unsigned char bytes[64];
 } oriel_gpu_handle_t;
 
+/** Another process's allocation, mapped here from its IPC handle. */
 typedef struct {
     uint64_t address;
     void *context; /* the only one in which it can be used or closed, whatever `find` says */
 } oriel_gpu_opened_t;
 
+/** A GPU driver. `near` is an allocation on whose GPU the call should work. */
 typedef struct {
-    /** The allocation that holds `address`. False for the processor's memory, pinned or not. */
+    /** Describe the allocation that holds `address`. False for host memory, pinned or not. */
     bool (*find)(uint64_t address, oriel_gpu_allocation_t *found);
-    /** Let it be `adopted`; failing that, wait for the blocking copies that have returned so far.
+    /** Make the program's blocking copies to an allocation complete before they return, from now
+     *  on. If the driver refuses that, wait for those that have returned so far. */
+    void (*sync_memops)(const oriel_gpu_allocation_t *allocation);
+    /** Start a copy. Each side is host memory or lies in one allocation, and `near` is one of
+     * those. False if it is turned down as a whole, as one across the bounds of pinned memory is.
      */
-    void (*adopt)(const oriel_gpu_allocation_t *allocation);
-    /** Start a copy, of which one side or both lie in one allocation each; `near` is one of those.
-     *  False if it is turned down as a whole, as one across the bounds of pinned memory is. */
     bool (*copy)(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows);
-    /** Complete all copies. Returns NULL, or why one that was started since the last call failed.
+    /** Wait for all copies. Returns NULL, or why one that was started since the last call failed.
      */
     const char *(*finish)(void);
-    /** Speed up copies of host memory that stays for good. May be repeated, and may do nothing. */
+    /** Pin host memory that is never freed, to speed up copies. May be repeated, or do nothing. */
     void (*pin)(const oriel_gpu_allocation_t *near, void *memory, size_t bytes);
 
     /* These three are NULL without IPC. */
     bool (*export)(const oriel_gpu_allocation_t *allocation, oriel_gpu_handle_t *handle);
-    /** Map a peer's allocation on the GPU of `near`, or if that is NULL on one that is in use. */
+    /** Map another process's allocation. With a NULL `near`, on any GPU that is in use. */
     bool (*open)(const oriel_gpu_handle_t *handle, const oriel_gpu_allocation_t *near,
                  oriel_gpu_opened_t *opened);
     void (*close)(const oriel_gpu_opened_t *opened);
 
-    /** A dma-buf of these whole pages of it, as a descriptor that the caller closes; or -1. May be
-     *  NULL. */
+    /** A dma-buf of whole pages of an allocation, as a descriptor that the caller closes; or -1.
+     * May be NULL. */
     int (*export_dmabuf)(const oriel_gpu_allocation_t *allocation, uint64_t pages, size_t bytes);
 } oriel_gpu_driver_t;
 
-/** NULL until one has been found; it then stays. */
+/** The driver in use. NULL until one has been found; it then stays. */
 extern const oriel_gpu_driver_t *_Atomic oriel_gpu;
 
-/** Take `preferred`, or if that is NULL the CUDA driver, should the process have loaded it. */
+/** The CUDA driver, if the process has loaded one other than the toolkit's stub; else NULL. It then
+ *  stays loaded. */
+const oriel_gpu_driver_t *oriel_cuda_if_loaded(void);
+
+/** The driver that goes through Open MPI 5's accelerator framework. NULL if that has selected no
+ *  accelerator, or CUDA, which is better used directly for its IPC and copies of rows. */
+const oriel_gpu_driver_t *oriel_compat_accelerator(void);
+
+/** At start-up: use `preferred`, or if that is NULL the CUDA driver, once the process loads it. */
 void oriel_gpu_start(const oriel_gpu_driver_t *preferred);
 
 /** From now on, take all memory for host memory. Call it in place of oriel_gpu_start. */
 void oriel_gpu_ignore(void);
 
-/* A program may load its driver between any two MPI calls. There is none while the loader's count
+/* A program may load its driver between any two MPI calls. There is none while the linker's count
  * of libraries is what it was when Oriel last looked in vain. The count only rises, so any mix of
  * old and new values errs towards looking again, and relaxed loads suffice. */
 typedef struct {
@@ -150,14 +163,14 @@ bool oriel_gpu_learn_host(oriel_gpu_cache_t *cache, const void *address, size_t 
 /** For oriel_gpu_start: empty all caches and, with a driver, turn Open MPI's memory hooks on. */
 void oriel_gpu_cache_start(bool has_driver);
 
-/** As `find`, with the driver that has been noticed, if any. */
+/** The driver's `find`, or false if no driver has been found so far. */
 static inline bool oriel_gpu_find(uint64_t address, oriel_gpu_allocation_t *found)
 {
     const oriel_gpu_driver_t *driver = oriel_gpu;
     if (driver == NULL || !driver->find(address, found)) {
         return false;
     }
-    /* Without bounds it is still not the processor's, but nobody else can be given it. */
+    /* The driver has given no bounds. It is GPU memory all the same, but cannot be shared. */
     if (address - found->base >= found->length) {
         found->base = address;
         found->length = UINT64_MAX - address;
@@ -166,9 +179,10 @@ static inline bool oriel_gpu_find(uint64_t address, oriel_gpu_allocation_t *foun
     return true;
 }
 
-/** Whether others may be given these bytes, which begin in it, and know them by its identity. */
-static inline bool oriel_gpu_vouches_for(const oriel_gpu_allocation_t *allocation, uint64_t address,
-                                         uint64_t length)
+/** Whether a range that begins in `allocation` may be handed to another process or a NIC. It must
+ *  lie wholly inside, and the allocation must stay in place and have an identity. */
+static inline bool oriel_gpu_can_share(const oriel_gpu_allocation_t *allocation, uint64_t address,
+                                       uint64_t length)
 {
     return allocation->identity != 0 && !allocation->managed
            && length <= allocation->base + allocation->length - address;

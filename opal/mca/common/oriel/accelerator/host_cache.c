@@ -18,10 +18,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-#include "opal/mca/common/oriel/compat/memory_hooks.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
+#include "opal/mca/common/oriel/compat/patches.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/mca/common/oriel/shmem/segment.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
 
 /* Proving that other memory may be cached takes system calls for each page. A thread that keeps
  * missing tries it only now and then, and for a large buffer it is not worth it. */
@@ -33,7 +32,7 @@ typedef oriel_gpu_range_t range_t;
 
 _Alignas(ORIEL_CACHE_LINE) _Atomic uint64_t oriel_gpu_generation;
 
-/* Set once, by `survey`. */
+/* Set once, by `initialize`. */
 static range_t static_ranges[MAX_STATIC_RANGES];
 static size_t static_count;
 static uintptr_t heap_start = UINTPTR_MAX;
@@ -98,7 +97,7 @@ static range_t loaded_range(const struct dl_phdr_info *object, int i)
                      header->p_type == PT_LOAD ? header->p_memsz : 0};
 }
 
-/* Objects are listed in the order of loading. Those before the loader itself came with the
+/* Objects are listed in the order of loading. Those before the dynamic linker came with the
  * program, and cannot be unloaded. */
 static int list_static_data(struct dl_phdr_info *object, size_t size, void *unused)
 {
@@ -130,7 +129,7 @@ static void find_heap_start(void)
     heap_start = start != 0 ? start : UINTPTR_MAX;
 }
 
-static void survey(void)
+static void initialize(void)
 {
     dl_iterate_phdr(list_static_data, NULL);
     find_heap_start();
@@ -271,7 +270,7 @@ bool oriel_gpu_learn_host(oriel_gpu_cache_t *cache, const void *address, size_t 
     if (bytes > UINTPTR_MAX - buffer.start) {
         return false;
     }
-    pthread_once(&once, survey);
+    pthread_once(&once, initialize);
     try_hooks();
     uint64_t generation = oriel_gpu_generation;
     if (cache->generation != generation) {

@@ -1,6 +1,7 @@
 #include "opal/mca/common/oriel/accelerator/mappings.h"
 
-/* A refusal is slow and usually for good, but may be for want of a context or of memory. */
+/* When the driver refuses a handle, that is slow and usually final. But it may only have lacked a
+ * context or memory, so it is asked again after this many uses. */
 enum { USES_PER_ATTEMPT = 256 };
 
 typedef struct {
@@ -25,7 +26,7 @@ static bool is_alive(const mapping_t *mapping)
            && here.identity == mapping->identity_here;
 }
 
-/* The last takes its place, so loops that unmap run backwards. */
+/* The last mapping takes the freed place, so loops that unmap run backwards. */
 static void unmap(mapping_t *mapping)
 {
     if (is_alive(mapping)) {
@@ -61,7 +62,8 @@ static bool stays_refused(mapping_t *mapping, const oriel_gpu_allocation_t *near
            && ++mapping->uses_while_refused < USES_PER_ATTEMPT;
 }
 
-/* What the owner had at these addresses it has freed, and a driver may refuse to map both. */
+/* The owner must have freed older allocations at the same addresses, and a driver may refuse to
+ * map both. Close those, and the least recently used if the table is full. */
 static void make_room(const oriel_proc_t *owner, const oriel_gpu_export_t *export)
 {
     for (int i = count - 1; i >= 0; i--) {

@@ -1,7 +1,8 @@
-/* GPU allocations of the node's other processes, mapped here on first use.
+/* IPC mappings: GPU allocations of the node's other processes, mapped here on first use.
  *
  * A mapping is found by its allocation's identity, so one that has gone stale is never used. It
- * keeps the owner's memory from being freed, hence the bound. The caller serializes all calls.
+ * keeps the owner's memory from being freed, and so only a few are kept. The caller serializes all
+ * calls. A `shift` is what must be added to the owner's address to get the address here.
  */
 #ifndef ORIEL_GPU_MAPPINGS_H
 #define ORIEL_GPU_MAPPINGS_H
@@ -17,29 +18,30 @@ typedef struct {
     oriel_gpu_handle_t handle;
 } oriel_gpu_export_t;
 
-/** Where an export was seen last. All but the owner is the caller's own. */
+/** Where an export came from. The caller uses the last two to decide whether it is still wanted. */
 typedef struct {
     oriel_proc_t *owner;
-    const void *publisher;
-    uint64_t version;
+    const void *publisher; /* what it was last found in, such as a region table */
+    uint64_t version;      /* of the publisher, at that time */
 } oriel_gpu_source_t;
 
-/** Whether the allocation is mapped, and if so how far from the owner's addresses it lies here. */
+/** Whether the allocation is mapped already. */
 bool oriel_gpu_is_mapped(oriel_gpu_source_t source, const oriel_gpu_export_t *export,
                          uint64_t *shift);
 
-/** Map one that is not; `near` is as for the driver's `open`. It may close other mappings, so no
- *  copy may be under way. */
+/** Map an allocation; `near` is as for the driver's `open`. It may close other mappings, so no copy
+ *  may be under way. */
 bool oriel_gpu_map(oriel_gpu_source_t source, const oriel_gpu_export_t *export,
                    const oriel_gpu_allocation_t *near, uint64_t *shift);
 
-/** Whether what `find` has found is a mapping. If so, it gets the context that has opened it. */
+/** Whether an allocation from the driver's `find` is one of these mappings. If so, its context is
+ *  set to the one that opened it. */
 bool oriel_gpu_recognize_mapping(oriel_gpu_allocation_t *found);
 
-/** Close the mappings of `owner`, on which no copy is under way. */
+/** Close the mappings of `owner`. No copy may be under way on them. */
 void oriel_gpu_unmap_all(const oriel_proc_t *owner);
 
-/** Likewise those that are not to stay. Returns how many. */
+/** Close the mappings for which `stays` is false, under the same rule. Returns how many. */
 typedef bool oriel_gpu_stays_t(oriel_gpu_source_t *source, const oriel_gpu_export_t *export);
 int oriel_gpu_unmap_unless(oriel_gpu_stays_t *stays);
 

@@ -1,10 +1,21 @@
-/* Mappings are changed by bare system calls. The host and other libraries hook libc's functions,
- * and a hook may want a lock whose holder the child does not have. */
-#include "opal/mca/common/oriel/alloc/fork_snapshot.h"
-
+/* Gives a forked child its own snapshot of MPI_Alloc_mem memory.
+ *
+ * Segments are shared mappings, which fork does not copy on write. So the parent copies the
+ * resident pages of its live blocks to private memory just before the fork, and the child moves
+ * that over the segments. What another thread or rank writes during the copy may or may not be in
+ * it. `system`, `posix_spawn` and `vfork` run no fork handlers, and so copy nothing.
+ *
+ * Without a copy the child maps the segments' files privately: its writes stay its own, but the
+ * pages that it has not written follow the parent's. The first copy that does not fit gives a
+ * warning.
+ *
+ * Mappings are changed by bare system calls. Open MPI and other libraries hook libc's functions,
+ * and a hook may want a lock whose holder the child does not have.
+ */
 #include "opal/mca/common/oriel/alloc/heap.h"
+
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 #include <pthread.h>

@@ -2,9 +2,8 @@
 #include "opal/mca/common/oriel/alloc/heap.h"
 #include "opal/mca/common/oriel/alloc/page_runs.h"
 #include "opal/mca/common/oriel/alloc/release_watch.h"
-#include "opal/mca/common/oriel/alloc/size_class.h"
 #include "opal/mca/common/oriel/spin.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -32,8 +31,8 @@ typedef struct oriel_slab {
 struct oriel_heap {
     oriel_spin_lock_t lock; /* guards the rest, but for `next_pool` */
     oriel_list_t open_slabs[SLOT_CLASSES];
-    slab_t *recent; /* that a slot was last taken from, or NULL */
-    oriel_heap_usage_t usage;
+    slab_t *recent; /* the slab that a slot was last taken from, or NULL */
+    oriel_heap_stats_t stats;
     /* Also held to change `runs`, at every thread level, since any thread may fork. */
     oriel_spin_lock_t pages_lock;
     oriel_page_runs_t runs;
@@ -60,12 +59,17 @@ static oriel_spin_lock_t pools_lock;
 
 const bool *oriel_heap_uses_threads = &(const bool){true};
 
-/* Unlocking what was not locked changes nothing. */
+/* Callers unlock unconditionally, which is harmless if this has not locked. */
 static void lock(oriel_heap_t *heap)
 {
     if (*oriel_heap_uses_threads) {
         oriel_spin_lock(&heap->lock);
     }
+}
+
+static bool is_locked(const oriel_heap_t *heap)
+{
+    return !*oriel_heap_uses_threads || oriel_spin_is_mine(&heap->lock);
 }
 
 static uint64_t low_bits(uint32_t count)
@@ -80,9 +84,10 @@ static unsigned slot_class(size_t size)
 
 static void count_bytes(oriel_heap_t *heap, size_t before, size_t after)
 {
-    heap->usage.bytes += after - before;
-    if (heap->usage.bytes > heap->usage.peak_bytes) {
-        heap->usage.peak_bytes = heap->usage.bytes;
+    ORIEL_ASSERT(is_locked(heap) && before <= heap->stats.bytes);
+    heap->stats.bytes += after - before;
+    if (heap->stats.bytes > heap->stats.peak_bytes) {
+        heap->stats.peak_bytes = heap->stats.bytes;
     }
 }
 
@@ -135,6 +140,7 @@ static void *take_slot(oriel_heap_t *heap, unsigned size_class)
         return NULL;
     }
     slab_t *slab = ORIEL_LIST_OWNER(open->first, slab_t, in_class);
+    ORIEL_ASSERT(slab->used < slab->slots && slab->words_with_free_slots != 0);
     heap->recent = slab;
     size_t word = (size_t) __builtin_ctzll(slab->words_with_free_slots);
     size_t slot = 64 * word + (size_t) __builtin_ctzll(slab->free_slots[word]);
@@ -152,6 +158,7 @@ static void *take_slot(oriel_heap_t *heap, unsigned size_class)
 static void release_slot(oriel_heap_t *heap, slab_t *slab, uint32_t slot)
 {
     oriel_list_t *open = &heap->open_slabs[slab->size_class];
+    ORIEL_ASSERT(slab->used > 0);
     slab->free_slots[slot / 64] |= UINT64_C(1) << slot % 64;
     slab->words_with_free_slots |= UINT64_C(1) << slot / 64;
     if (slab->used-- == slab->slots) {
@@ -224,8 +231,8 @@ void *oriel_heap_alloc(oriel_heap_t *heap, size_t size, size_t alignment)
     if (!oriel_segments_inherited) {
         lock(heap);
         block = take_block(heap, size > 0 ? size : 1, alignment > GRAIN ? alignment : GRAIN);
-        heap->usage.allocations += block != NULL;
-        heap->usage.failures += block == NULL;
+        heap->stats.allocations += block != NULL;
+        heap->stats.failures += block == NULL;
         oriel_spin_unlock(&heap->lock);
     }
     if (block == NULL) {
@@ -326,15 +333,15 @@ void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size)
     oriel_spin_unlock(&heap->lock);
 }
 
-oriel_heap_usage_t oriel_heap_usage(oriel_heap_t *heap)
+oriel_heap_stats_t oriel_heap_stats(oriel_heap_t *heap)
 {
-    oriel_heap_usage_t usage = {0};
+    oriel_heap_stats_t stats = {0};
     if (!oriel_segments_inherited) {
         oriel_spin_lock(&heap->lock);
-        usage = heap->usage;
+        stats = heap->stats;
         oriel_spin_unlock(&heap->lock);
     }
-    return usage;
+    return stats;
 }
 
 oriel_heap_t *oriel_heap_create(void)
@@ -369,6 +376,7 @@ void oriel_pools_unlock(void)
 
 size_t oriel_pools_used_at(const void *page)
 {
+    ORIEL_ASSERT(oriel_spin_is_mine(&pools_lock));
     for (const oriel_heap_t *heap = &oriel_pool; heap != NULL; heap = heap->next_pool) {
         const oriel_page_run_t *run = oriel_page_runs_find(&heap->runs, page);
         if (run != NULL) {

@@ -20,14 +20,14 @@ extern oriel_heap_t oriel_control_arena;
 /** Whether MPI_Alloc_mem and MPI_Win_allocate should use the pool. Set by mpool oriel. */
 extern bool oriel_pool_enabled;
 
-/** Points to whether several threads may be in a heap at once; to true at first. */
+/** Points to a flag that says whether several threads may call a heap at once, and so whether it
+ *  must lock. At first it points to true. */
 extern const bool *oriel_heap_uses_threads;
 
 #define ORIEL_HEAP_DEFAULT_RETENTION ((size_t) 128 << 20)
 
-/** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first.
- * Three quarters of that are used only as far as pages have been given back and then taken again.
- */
+/** Keep at most `bytes` of freed pages for reuse; the rest go back to the system, oldest first. The
+ *  heap starts by keeping a quarter of that, and keeps more if it has to take pages back. */
 void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
 
 /** Back the heap's future segments with huge pages of this size, a power of two, whenever the
@@ -35,12 +35,12 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
  * segment. */
 void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size);
 
-/** Bytes are those of the blocks handed out, which are rounded up to a size class or to pages. */
+/** A heap's statistics. Bytes are those of its blocks, rounded up to a size class or to pages. */
 typedef struct {
     unsigned long allocations, failures, bytes, peak_bytes;
-} oriel_heap_usage_t;
+} oriel_heap_stats_t;
 
-oriel_heap_usage_t oriel_heap_usage(oriel_heap_t *heap);
+oriel_heap_stats_t oriel_heap_stats(oriel_heap_t *heap);
 
 /** Another heap like the pool, which lasts until the process exits; or NULL. */
 oriel_heap_t *oriel_heap_create(void);
@@ -60,12 +60,18 @@ void oriel_heap_free(oriel_heap_t *heap, void *block);
  *  caches are told. */
 void oriel_heap_clear(oriel_heap_t *heap, void *block, size_t size);
 
-/** Between these two, the pool and the heaps like it put no page to use and free none. */
+/** Stop the pool, and the heaps from oriel_heap_create, from taking or freeing pages; for a fork.
+ */
 void oriel_pools_lock(void);
 void oriel_pools_unlock(void);
 
-/** The bytes of the large block, or of the slab of small ones, that starts at `page` in one of
- *  them; 0 if the page is free. The caller holds the lock. */
+/** The size of the large block, or of the slab of small ones, that starts at `page` in one of those
+ *  heaps; 0 if the page is free. The caller has called oriel_pools_lock. */
 size_t oriel_pools_used_at(const void *page);
+
+/** From now on, give each forked child its own snapshot of the pool, as it has of malloc's memory.
+ *  Without `copies` the child's writes stay its own, but it may see its parent's. Call it before
+ *  there are blocks, from one thread. Returns 0 or an errno value. */
+int oriel_fork_snapshot_enable(bool copies);
 
 #endif /* ORIEL_HEAP_H */

@@ -1,6 +1,6 @@
 #include "opal/mca/common/oriel/alloc/page_runs.h"
-#include "opal/mca/common/oriel/alloc/size_class.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
+#include "opal/mca/common/oriel/debug.h"
 
 #include <stdlib.h>
 
@@ -12,12 +12,13 @@ enum {
     RUNS_TRIED_PER_BIN = 8,
 };
 
-/* A run is listed at its first and last page, a slab at every page; other entries are NULL. So a
- * large run touches little of the map, and no entry outlives its run. */
+/* Maps the pages of one segment to their runs. A run is listed at its first and last page, a slab
+ * at every page; other entries are NULL. So a large run touches little of the map, and no entry
+ * outlives its run. */
 struct oriel_page_map {
     oriel_segment_t segment;
-    size_t in_use; /* bytes */
-    bool is_apart; /* made for one large block */
+    size_t in_use;     /* bytes */
+    bool is_dedicated; /* made for one large block */
     oriel_page_run_t *runs[];
 };
 
@@ -74,6 +75,7 @@ static void put_in_bin(oriel_page_runs_t *runs, oriel_page_run_t *run)
 {
     oriel_page_run_bins_t *bins = &runs->bins[run->state];
     unsigned bin = bin_of(runs, run->size);
+    ORIEL_ASSERT(run->state != ORIEL_RUN_IN_USE && run->size % page_size(runs) == 0);
     oriel_list_prepend(&bins->lists[bin], &run->in_bin);
     bins->occupied[bin / 64] |= UINT64_C(1) << bin % 64;
     if (run->state == ORIEL_RUN_RETAINED) {
@@ -92,6 +94,7 @@ static void take_from_bin(oriel_page_runs_t *runs, oriel_page_run_t *run)
     }
     if (run->state == ORIEL_RUN_RETAINED) {
         oriel_list_remove(&runs->retained_by_age, &run->by_age);
+        ORIEL_ASSERT(run->size <= runs->retained);
         runs->retained -= run->size;
     }
 }
@@ -112,6 +115,7 @@ static unsigned next_occupied(const oriel_page_run_bins_t *bins, unsigned bin)
 static void absorb(const oriel_page_runs_t *runs, oriel_page_run_t *run,
                    oriel_page_run_t *following)
 {
+    ORIEL_ASSERT(run->map == following->map && run->start + run->size == following->start);
     list_ends_as(runs, run, NULL);
     list_ends_as(runs, following, NULL);
     run->size += following->size;
@@ -134,7 +138,7 @@ static oriel_page_run_t *split(const oriel_page_runs_t *runs, oriel_page_run_t *
     return rest;
 }
 
-/* Returns the run that it has become a part of. */
+/* Free `run` and merge it with neighbours in the same state. Returns the merged run. */
 static oriel_page_run_t *make_free(oriel_page_runs_t *runs, oriel_page_run_t *run,
                                    oriel_page_run_state_t state)
 {
@@ -161,13 +165,14 @@ static bool is_removable(const oriel_page_runs_t *runs, const oriel_page_map_t *
            && (runs->common_size > map->segment.size || map->segment.size > FIRST_SEGMENT_SIZE);
 }
 
-/* `run` is free and covers it. */
+/* `run` is free and covers the whole segment. */
 static void remove_segment(oriel_page_runs_t *runs, oriel_page_run_t *run)
 {
     oriel_page_map_t *map = run->map;
     take_from_bin(runs, run);
+    ORIEL_ASSERT(map->in_use == 0);
     runs->maps[map->segment.number] = NULL;
-    runs->common_size -= map->is_apart ? 0 : map->segment.size;
+    runs->common_size -= map->is_dedicated ? 0 : map->segment.size;
     oriel_segment_drop(map->segment.number);
     free(map);
     free(run);
@@ -196,9 +201,9 @@ static void discard_segment(oriel_page_runs_t *runs, oriel_page_map_t *map)
 }
 
 /* A quarter of the retention at first, and more for a program that comes back for what it freed. */
-static size_t worth_retaining(const oriel_page_runs_t *runs)
+static size_t retention_budget(const oriel_page_runs_t *runs)
 {
-    size_t bytes = runs->retention / 4 + runs->regretted;
+    size_t bytes = runs->retention / 4 + runs->taken_back;
     return bytes < runs->retention ? bytes : runs->retention;
 }
 
@@ -206,7 +211,7 @@ static void note_fresh_pages(oriel_page_runs_t *runs, size_t bytes)
 {
     size_t again = bytes < runs->given_back ? bytes : runs->given_back;
     runs->given_back -= again;
-    runs->regretted += again;
+    runs->taken_back += again;
 }
 
 static void retain_at_most(oriel_page_runs_t *runs, size_t bytes)
@@ -277,7 +282,7 @@ static oriel_page_run_t *carve(oriel_page_runs_t *runs, oriel_page_run_t *run, s
     return run;
 }
 
-/* For blocks that share segments: in proportion to those there are, so that few are needed. */
+/* The size of a new segment for many blocks. It grows with those there are, so few are needed. */
 static size_t usual_segment_size(const oriel_page_runs_t *runs)
 {
     size_t size = runs->common_size / (oriel_segments_are_scarce() ? 2 : SLACK_DIVISOR);
@@ -334,9 +339,9 @@ static oriel_page_map_t *new_segment(const oriel_page_runs_t *runs, size_t neede
 }
 
 /* Returns the free run that covers a new segment, or NULL. */
-static oriel_page_run_t *grow(oriel_page_runs_t *runs, size_t needed, bool is_apart)
+static oriel_page_run_t *grow(oriel_page_runs_t *runs, size_t needed, bool is_dedicated)
 {
-    size_t usual = is_apart ? 0 : usual_segment_size(runs);
+    size_t usual = is_dedicated ? 0 : usual_segment_size(runs);
     size_t wanted = usual > needed ? usual : needed;
     oriel_page_run_t *run = malloc(sizeof *run);
     oriel_page_map_t *map = run != NULL ? new_segment(runs, needed, wanted) : NULL;
@@ -345,8 +350,8 @@ static oriel_page_run_t *grow(oriel_page_runs_t *runs, size_t needed, bool is_ap
         return NULL;
     }
     runs->maps[map->segment.number] = map;
-    map->is_apart = is_apart;
-    runs->common_size += is_apart ? 0 : map->segment.size;
+    map->is_dedicated = is_dedicated;
+    runs->common_size += is_dedicated ? 0 : map->segment.size;
     *run = (oriel_page_run_t){.start = map->segment.contents,
                               .size = map->segment.size,
                               .state = ORIEL_RUN_DISCARDED,
@@ -369,15 +374,15 @@ static oriel_page_run_t *find_free(const oriel_page_runs_t *runs, size_t size, s
 static oriel_page_run_t *find_or_grow(oriel_page_runs_t *runs, size_t size, size_t alignment)
 {
     size_t needed = size + alignment - page_size(runs);
-    /* Peers map whole segments, so a large block gets one of its own size. */
-    bool is_apart = size >= ORIEL_LARGE_BLOCK && runs->kind != ORIEL_SEGMENT_CONTROL
-                    && !oriel_segments_are_scarce();
+    /* Other procs map whole segments, so a large block gets one of its own size. */
+    bool is_dedicated = size >= ORIEL_LARGE_BLOCK && runs->kind != ORIEL_SEGMENT_CONTROL
+                        && !oriel_segments_are_scarce();
     size_t largest = needed + needed / SLACK_DIVISOR + runs->huge_page_size;
-    oriel_page_run_t *run = find_free(runs, size, alignment, is_apart ? largest : SIZE_MAX);
+    oriel_page_run_t *run = find_free(runs, size, alignment, is_dedicated ? largest : SIZE_MAX);
     if (run != NULL || size > oriel_memory_limit()) {
         return run;
     }
-    if (is_apart && (run = grow(runs, needed, true)) != NULL) {
+    if (is_dedicated && (run = grow(runs, needed, true)) != NULL) {
         return run;
     }
     /* Retained runs may be all that separates discarded ones. */
@@ -416,16 +421,17 @@ void oriel_page_runs_release(oriel_page_runs_t *runs, oriel_page_run_t *run)
         list_ends_as(runs, run, run);
     }
     oriel_page_map_t *map = run->map;
+    ORIEL_ASSERT(run->state == ORIEL_RUN_IN_USE && run->size <= map->in_use);
     map->in_use -= run->size;
     if (map->in_use == 0 && is_removable(runs, map) && oriel_address_space_is_limited()) {
         /* A few retained pages would keep all of it from the program's own allocations. */
         make_free(runs, run, ORIEL_RUN_RETAINED);
         discard_segment(runs, map);
-    } else if (run->size >= worth_retaining(runs)) {
+    } else if (run->size >= retention_budget(runs)) {
         discard(runs, run);
     } else {
         make_free(runs, run, ORIEL_RUN_RETAINED);
-        retain_at_most(runs, worth_retaining(runs));
+        retain_at_most(runs, retention_budget(runs));
     }
 }
 

@@ -5,8 +5,8 @@
 #include <stdarg.h>
 #include <sys/mman.h>
 
-#include "opal/mca/common/oriel/alloc/imports.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/compat/linker.h"
+#include "opal/mca/common/oriel/system.h"
 
 const oriel_release_listener_t *_Atomic oriel_release_listener;
 
@@ -137,7 +137,7 @@ bool oriel_release_watch(const oriel_release_listener_t *listener)
     if (covered == 0) {
         complete = find_real_functions();
     }
-    unsigned long long generation = oriel_imports_generation();
+    unsigned long long generation = oriel_linker_load_count();
     if (complete && generation != covered) {
         complete = redirect();
     }

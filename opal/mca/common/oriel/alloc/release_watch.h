@@ -1,9 +1,10 @@
-/* The release watch: tells a listener of each range that the program frees or unmaps.
+/* The release watch: tells a listener, the audit, of each range that the program frees or unmaps.
  *
- * The host's hooks miss a free that keeps its pages, so this redirects every loaded object's
- * imports of free, realloc, reallocarray, munmap and mremap. That needs no preload, and works
+ * Open MPI's memory hooks miss a free that keeps its pages, so this redirects every loaded object's
+ * imports of free, realloc, reallocarray, munmap and mremap (see compat/linker.h). That works
  * beside any allocator. Calls inside the object that holds the allocator are not seen, nor those
- * through a pointer that was copied earlier.
+ * through a pointer that was copied earlier. The redirection cannot be undone, and so it lives in
+ * this library, which is never unloaded.
  */
 #ifndef ORIEL_RELEASE_WATCH_H
 #define ORIEL_RELEASE_WATCH_H
@@ -13,11 +14,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/** Both run on any thread, under any lock but the allocator's, also inside the listener's own
- *  calls of free. They never run in a forked child. */
+/** The listener's functions run on any thread, under any lock but the allocator's, and also inside
+ *  its own calls of free. They never run in a forked child. */
 typedef struct {
+    /** Whether it wants to hear of a release in that range. Asked before realloc and mremap. */
     bool (*cares)(uintptr_t start, size_t length);
-    /** Before the release; for a call that may move a block, after it if `cares` said so before. */
+    /** `call` releases that range. It comes before free and munmap, and after realloc and mremap.
+     */
     void (*released)(uintptr_t start, size_t length, const char *call);
 } oriel_release_listener_t;
 
@@ -27,6 +30,7 @@ extern const oriel_release_listener_t *_Atomic oriel_release_listener;
  *  none. False if some import could not be redirected. Hold no lock that the listener takes. */
 bool oriel_release_watch(const oriel_release_listener_t *listener);
 
+/** Tell the listener, if there is one, of a release. */
 static inline void oriel_release_announce(const void *start, size_t length, const char *call)
 {
     const oriel_release_listener_t *listener = oriel_release_listener;

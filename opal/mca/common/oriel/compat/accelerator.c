@@ -1,4 +1,5 @@
-#include "opal/mca/common/oriel/compat/accelerator.h"
+/* The GPU driver interface of gpu.h, on Open MPI's accelerator framework, which 4.1 lacks. */
+#include "opal/mca/common/oriel/accelerator/gpu.h"
 
 #include "opal/mca/common/oriel/compat/series.h"
 
@@ -21,7 +22,7 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
     uint64_t flags = 0;
     void *base = NULL;
     size_t length = 0;
-    *found = (oriel_gpu_allocation_t){.adopted = true};
+    *found = (oriel_gpu_allocation_t){.syncs_memops = true};
     if (opal_accelerator.check_addr(pointer, &found->ordinal, &flags) <= 0) {
         return false;
     }
@@ -37,13 +38,13 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
     return true;
 }
 
-/* The framework does that when it gives out the identity. */
-static void adopt(const oriel_gpu_allocation_t *allocation)
+/* The framework has done this when it gives out the identity. */
+static void sync_memops(const oriel_gpu_allocation_t *allocation)
 {
     (void) allocation;
 }
 
-/* Told the direction, the ROCm component would make small copies with the processor. An error does
+/* Told the direction, the ROCm component would make small copies with the CPU. An error does
  * not tell a refusal from a failure, and rows that are copied again come to no harm. */
 static bool copy(const oriel_gpu_allocation_t *near, const oriel_gpu_rows_t *rows)
 {
@@ -81,7 +82,7 @@ static void pin(const oriel_gpu_allocation_t *near, void *memory, size_t bytes)
 const oriel_gpu_driver_t *oriel_compat_accelerator(void)
 {
     static const oriel_gpu_driver_t driver = {
-        .find = find, .adopt = adopt, .copy = copy, .finish = finish, .pin = pin};
+        .find = find, .sync_memops = sync_memops, .copy = copy, .finish = finish, .pin = pin};
     const char *name = opal_accelerator_base_selected_component.base_version.mca_component_name;
     return name[0] != '\0' && strcmp(name, "null") != 0 && strcmp(name, "cuda") != 0 ? &driver
                                                                                      : NULL;

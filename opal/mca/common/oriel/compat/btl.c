@@ -3,7 +3,7 @@
 #include "opal/mca/common/oriel/compat/btl.h"
 
 #include "opal/mca/base/mca_base_var.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 #include "opal/runtime/opal_params.h"
 
 #include <dlfcn.h>

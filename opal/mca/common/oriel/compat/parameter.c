@@ -13,7 +13,7 @@
 
 enum { TEXT_BYTES = 256 };
 
-/* 0 for what is no number. */
+/* The size of a numeric parameter, and 0 for any other. */
 static size_t width_of(const oriel_parameter_t *parameter)
 {
     switch (parameter->type) {
@@ -28,7 +28,7 @@ static size_t width_of(const oriel_parameter_t *parameter)
     }
 }
 
-/* The command line reaches a process through its environment. NULL if nobody set the variable. */
+/* The text that the user gave, or NULL. The command line reaches a process as its environment. */
 static const char *text_of(const mca_base_var_t *variable)
 {
     char name[TEXT_BYTES];
@@ -59,7 +59,7 @@ static bool is_valid(const oriel_parameter_t *parameter, const char *text)
 {
     uint64_t value = 0;
     if (parameter->most == 0 && !parameter->power_of_two && strcmp(text, "-1") == 0) {
-        return true; /* the host's way to say "no limit" */
+        return true; /* Open MPI's way to say "no limit" */
     }
     text += parameter->type == MCA_BASE_VAR_TYPE_INT && *text == '-';
     return parse(text, &value) && (parameter->most == 0 || value <= parameter->most)
@@ -84,7 +84,7 @@ static void describe_values(const oriel_parameter_t *parameter, char *text, size
     }
 }
 
-/* Once for each node. The host's messages go by way of mpirun, which may lose them this early. */
+/* Once for each node. Open MPI's messages go by way of mpirun, which may lose them this early. */
 static void complain(const oriel_parameter_t *parameter, const char *name, const char *text)
 {
     const char *local_rank = getenv("OMPI_COMM_WORLD_LOCAL_RANK");

@@ -4,7 +4,7 @@
 #include <time.h>
 
 /* Several cache-line transfers between sockets. */
-enum { GIVE_WAY_NANOSECONDS = 1000 };
+enum { READER_NANOSECONDS = 1000 };
 
 static uint64_t nanoseconds(void)
 {
@@ -13,10 +13,10 @@ static uint64_t nanoseconds(void)
     return (uint64_t) now.tv_sec * 1000000000 + (uint64_t) now.tv_nsec;
 }
 
-void oriel_node_give_way(oriel_node_t *node)
+void oriel_node_wait_for_reader(oriel_node_t *node)
 {
     uint64_t start = nanoseconds();
-    while (nanoseconds() - start < GIVE_WAY_NANOSECONDS) {
+    while (nanoseconds() - start < READER_NANOSECONDS) {
         oriel_spin_pause();
     }
     atomic_store_explicit(&node->wanted, false, memory_order_relaxed);

@@ -3,29 +3,32 @@
 #define ORIEL_REGION_EDIT_H
 
 #include "opal/mca/common/oriel/region_table/region_node.h"
+#include "opal/mca/common/oriel/debug.h"
 
-/** Leave a wanted node alone for long enough that a reader on another core gets through it. */
-void oriel_node_give_way(oriel_node_t *node);
+/** Pause for long enough that the reader that has set `wanted` gets through the node. */
+void oriel_node_wait_for_reader(oriel_node_t *node);
+
+static inline uint32_t oriel_node_capacity(const oriel_node_t *node)
+{
+    return ORIEL_NODE_LOAD(node->is_leaf) ? ORIEL_LEAF_ROWS : ORIEL_BRANCH_ROWS;
+}
 
 /** Every change to a node lies between these two. */
 static inline void oriel_node_begin(oriel_node_t *node)
 {
     if (atomic_load_explicit(&node->wanted, memory_order_relaxed)) {
-        oriel_node_give_way(node);
+        oriel_node_wait_for_reader(node);
     }
     uint64_t version = atomic_load_explicit(&node->version, memory_order_relaxed);
+    ORIEL_ASSERT(version % 2 == 0);
     atomic_store_explicit(&node->version, version + 1, memory_order_relaxed);
 }
 
 static inline void oriel_node_end(oriel_node_t *node)
 {
     uint64_t version = atomic_load_explicit(&node->version, memory_order_relaxed);
+    ORIEL_ASSERT(version % 2 == 1 && ORIEL_NODE_LOAD(node->rows) <= oriel_node_capacity(node));
     ORIEL_NODE_STORE(node->version, version + 1);
-}
-
-static inline uint32_t oriel_node_capacity(const oriel_node_t *node)
-{
-    return ORIEL_NODE_LOAD(node->is_leaf) ? ORIEL_LEAF_ROWS : ORIEL_BRANCH_ROWS;
 }
 
 /* `capacity` is the node's; where callers pass a constant, the loop over columns unrolls. */
@@ -70,7 +73,7 @@ static inline void oriel_node_drop_rows(oriel_node_t *node, uint32_t row, uint32
     oriel_node_truncate(node, rows);
 }
 
-/* The rest are whole changes. */
+/* Each of the rest is a whole change: it calls oriel_node_begin and oriel_node_end itself. */
 
 /** Store one field. */
 void oriel_node_update(oriel_node_t *node, _Atomic uint64_t *field, uint64_t value);

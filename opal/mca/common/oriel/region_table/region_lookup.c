@@ -1,10 +1,10 @@
 /* The readers' side of a region table. region_node.h has the protocol. */
-#include "opal/mca/common/oriel/region_table/region_lookup.h"
+#include "opal/mca/common/oriel/region_table/region_node.h"
 #include "opal/mca/common/oriel/spin.h"
 
 enum { FAILURES_BEFORE_ASKING = 2 };
 
-typedef enum { READ_LEAF, READ_BRANCH, READ_TORN, READ_ASTRAY, READ_UNMAPPED } reading_t;
+typedef enum { READ_LEAF, READ_BRANCH, READ_TORN, READ_WRONG_LEAF, READ_UNMAPPED } outcome_t;
 
 static inline uint32_t rows_up_to(const oriel_node_t *node, uint32_t capacity)
 {
@@ -12,21 +12,21 @@ static inline uint32_t rows_up_to(const oriel_node_t *node, uint32_t capacity)
     return rows < capacity ? rows : capacity;
 }
 
-static inline reading_t read_leaf(const oriel_node_t *leaf, uint64_t address,
-                                  oriel_leaf_view_t *view)
+static inline outcome_t read_leaf(const oriel_node_t *leaf, uint64_t address,
+                                  oriel_leaf_result_t *result)
 {
     uint32_t rows = rows_up_to(leaf, ORIEL_LEAF_ROWS);
     uint32_t rank = oriel_leaf_rank(leaf, rows, address);
-    view->below = rank > 0 ? oriel_leaf_region(leaf, rank - 1) : (oriel_region_t){0};
-    view->above = rank < rows ? oriel_leaf_region(leaf, rank) : (oriel_region_t){0};
-    view->first = ORIEL_NODE_LOAD(leaf->first);
-    view->last = ORIEL_NODE_LOAD(leaf->last);
-    return view->first <= address && address <= view->last ? READ_LEAF : READ_ASTRAY;
+    result->below = rank > 0 ? oriel_leaf_region(leaf, rank - 1) : (oriel_region_t){0};
+    result->above = rank < rows ? oriel_leaf_region(leaf, rank) : (oriel_region_t){0};
+    result->first = ORIEL_NODE_LOAD(leaf->first);
+    result->last = ORIEL_NODE_LOAD(leaf->last);
+    return result->first <= address && address <= result->last ? READ_LEAF : READ_WRONG_LEAF;
 }
 
-bool oriel_leaf_view(const oriel_node_t *leaf, uint64_t address, oriel_leaf_view_t *view)
+bool oriel_leaf_lookup(const oriel_node_t *leaf, uint64_t address, oriel_leaf_result_t *result)
 {
-    return read_leaf(leaf, address, view) == READ_LEAF;
+    return read_leaf(leaf, address, result) == READ_LEAF;
 }
 
 static inline oriel_ref_t read_branch(const oriel_node_t *branch, uint64_t address)
@@ -35,25 +35,25 @@ static inline oriel_ref_t read_branch(const oriel_node_t *branch, uint64_t addre
     return oriel_branch_child(branch, oriel_node_search(branch, rows, ORIEL_BRANCH_ROWS, address));
 }
 
-oriel_ref_t oriel_branch_way(const oriel_node_t *branch, uint64_t address)
+oriel_ref_t oriel_branch_lookup(const oriel_node_t *branch, uint64_t address)
 {
     return read_branch(branch, address);
 }
 
-/* A leaf fills `view`, a branch `child`. */
-static inline reading_t read_node(const oriel_node_t *node, uint64_t address,
-                                  oriel_leaf_view_t *view, oriel_ref_t *child)
+/* A leaf fills `result`, a branch `child`. */
+static inline outcome_t read_node(const oriel_node_t *node, uint64_t address,
+                                  oriel_leaf_result_t *result, oriel_ref_t *child)
 {
     uint64_t version = ORIEL_NODE_LOAD(node->version);
-    reading_t reading = READ_BRANCH;
+    outcome_t outcome = READ_BRANCH;
     if (ORIEL_NODE_LOAD(node->is_leaf)) {
-        reading = read_leaf(node, address, view);
+        outcome = read_leaf(node, address, result);
     } else {
         *child = read_branch(node, address);
     }
     bool is_intact =
         version % 2 == 0 && atomic_load_explicit(&node->version, memory_order_relaxed) == version;
-    return is_intact ? reading : READ_TORN;
+    return is_intact ? outcome : READ_TORN;
 }
 
 static void wait_for_owner(oriel_node_t *node, unsigned failures)
@@ -66,40 +66,40 @@ static void wait_for_owner(oriel_node_t *node, unsigned failures)
 }
 
 /* One walk from `ref` down. A torn node is read again in place: the way to it is still good. */
-static inline reading_t descend(oriel_proc_t *owner, oriel_ref_t ref, uint64_t address,
-                                oriel_leaf_view_t *view, oriel_finger_t *finger)
+static inline outcome_t descend(oriel_proc_t *owner, oriel_ref_t ref, uint64_t address,
+                                oriel_leaf_result_t *result, oriel_table_hint_t *hint)
 {
     for (int depth = 0; depth < ORIEL_TABLE_MAX_DEPTH; depth++) {
         oriel_node_t *node = oriel_proc_at(owner, ref, sizeof *node);
         if (node == NULL || ref % _Alignof(oriel_node_t) != 0) {
             return READ_UNMAPPED;
         }
-        if (depth + 1 == finger->depth) {
-            __builtin_prefetch(finger->companion);
+        if (depth + 1 == hint->depth) {
+            __builtin_prefetch(hint->also_prefetch);
         }
         oriel_node_prefetch(node);
-        reading_t reading;
+        outcome_t outcome;
         unsigned failures = 0;
-        while ((reading = read_node(node, address, view, &ref)) == READ_TORN) {
+        while ((outcome = read_node(node, address, result, &ref)) == READ_TORN) {
             wait_for_owner(node, ++failures);
         }
-        if (reading != READ_BRANCH) {
-            finger->leaf = node;
-            finger->depth = depth;
-            return reading;
+        if (outcome != READ_BRANCH) {
+            hint->leaf = node;
+            hint->depth = depth;
+            return outcome;
         }
     }
-    return READ_ASTRAY;
+    return READ_WRONG_LEAF;
 }
 
 static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_proc_t *owner,
-                                    uint64_t address, oriel_leaf_view_t *view,
-                                    oriel_finger_t *finger)
+                                    uint64_t address, oriel_leaf_result_t *result,
+                                    oriel_table_hint_t *hint)
 {
-    const oriel_node_t *recent = finger->leaf;
+    const oriel_node_t *recent = hint->leaf;
     oriel_ref_t child = 0;
     if (recent != NULL && oriel_node_covers(recent, address)
-        && read_node(recent, address, view, &child) == READ_LEAF) {
+        && read_node(recent, address, result, &child) == READ_LEAF) {
         return ORIEL_TABLE_OK;
     }
     for (unsigned attempts = 0;; attempts++) {
@@ -107,43 +107,43 @@ static oriel_table_status_t look_at(const oriel_table_head_t *head, oriel_proc_t
         if (root == 0) {
             return ORIEL_TABLE_ABSENT;
         }
-        reading_t reading = descend(owner, root, address, view, finger);
-        if (reading != READ_ASTRAY) {
-            return reading == READ_LEAF ? ORIEL_TABLE_OK : ORIEL_TABLE_NO_MEMORY;
+        outcome_t outcome = descend(owner, root, address, result, hint);
+        if (outcome != READ_WRONG_LEAF) {
+            return outcome == READ_LEAF ? ORIEL_TABLE_OK : ORIEL_TABLE_NO_MEMORY;
         }
         oriel_spin_back_off(attempts);
     }
 }
 
-void oriel_finger_prefetch(const oriel_finger_t *finger)
+void oriel_table_hint_prefetch(const oriel_table_hint_t *hint)
 {
-    if (finger->leaf != NULL) {
-        __builtin_prefetch(finger->leaf);
-        oriel_node_prefetch(finger->leaf);
+    if (hint->leaf != NULL) {
+        __builtin_prefetch(hint->leaf);
+        oriel_node_prefetch(hint->leaf);
     }
 }
 
-/* Flattened, it keeps the view in registers. */
+/* Flattened, it keeps the result in registers. */
 __attribute__((flatten)) oriel_table_status_t
-oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head, oriel_proc_t *owner,
+oriel_table_find_from(oriel_table_hint_t *hint, const oriel_table_head_t *head, oriel_proc_t *owner,
                       uint64_t address, oriel_region_t *found)
 {
-    oriel_leaf_view_t view = {0};
-    oriel_table_status_t status = look_at(head, owner, address, &view, finger);
+    oriel_leaf_result_t result = {0};
+    oriel_table_status_t status = look_at(head, owner, address, &result, hint);
     if (status != ORIEL_TABLE_OK) {
         return status;
     }
-    if (address - view.below.base >= view.below.length) {
+    if (address - result.below.base >= result.below.length) {
         return ORIEL_TABLE_ABSENT;
     }
-    *found = view.below;
+    *found = result.below;
     return ORIEL_TABLE_OK;
 }
 
 oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_proc_t *owner,
                                       uint64_t address, oriel_region_t *found)
 {
-    return oriel_table_find_from(&(oriel_finger_t){0}, head, owner, address, found);
+    return oriel_table_find_from(&(oriel_table_hint_t){0}, head, owner, address, found);
 }
 
 static uint64_t distance(const oriel_region_t *region, uint64_t address)
@@ -158,9 +158,9 @@ static uint64_t distance(const oriel_region_t *region, uint64_t address)
 oriel_table_status_t oriel_table_nearest_by(oriel_leaf_finder_t *find, void *context,
                                             uint64_t address, oriel_region_t *found)
 {
-    oriel_leaf_view_t lower = {0};
+    oriel_leaf_result_t lower = {0};
     oriel_table_status_t status = find(context, address, &lower);
-    oriel_leaf_view_t upper = lower;
+    oriel_leaf_result_t upper = lower;
     while (status == ORIEL_TABLE_OK && lower.below.length == 0 && lower.first > 0) {
         status = find(context, lower.first - 1, &lower);
     }
@@ -191,10 +191,10 @@ typedef struct {
 } mapped_table_t;
 
 static oriel_table_status_t find_mapped_leaf(void *context, uint64_t address,
-                                             oriel_leaf_view_t *view)
+                                             oriel_leaf_result_t *result)
 {
     const mapped_table_t *table = context;
-    return look_at(table->head, table->owner, address, view, &(oriel_finger_t){0});
+    return look_at(table->head, table->owner, address, result, &(oriel_table_hint_t){0});
 }
 
 oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_proc_t *owner,

@@ -1,9 +1,11 @@
 /* The nodes of a region table, and the protocol between its owner and its readers.
+ * A node is a leaf, which lists regions, or a branch, which lists children. Each leaf is
+ * responsible for a range of addresses, its bounds.
  *
- * Invariant: a leaf whose version is even lists exactly the regions that touch its bounds, and
- * each lies wholly inside them. So one leaf answers for an address, however a reader got there,
- * and branches need only point the way. A node serves one table until that is destroyed, and has
- * empty bounds unless it is a leaf in use: a reader led astray by a stale ref notices, and starts
+ * Invariant: a leaf whose version is even lists exactly the regions that touch its bounds, and each
+ * lies wholly inside them. So one leaf answers for an address, however a reader got there, and
+ * branches need only point the way. A node serves one table until that is destroyed, and has empty
+ * bounds unless it is a leaf in use: a reader that followed a stale reference notices, and starts
  * again.
  *
  * Ordering: the owner makes `version` odd, stores fields with release, and makes it even with
@@ -109,5 +111,30 @@ static inline void oriel_node_prefetch(const oriel_node_t *node)
         __builtin_prefetch((const char *) node + offset);
     }
 }
+
+/* The rest is for readers that cannot map a table, and fetch copies of its nodes instead. */
+
+/** The result of looking an address up in one leaf. A region of length 0 stands for none. */
+typedef struct {
+    oriel_region_t below; /* the last that starts at or below the address */
+    oriel_region_t above; /* the one after that */
+    uint64_t first, last; /* the leaf's bounds */
+} oriel_leaf_result_t;
+
+/** The child of a branch that covers `address`. If the copy was torn by a change, so is the answer.
+ */
+oriel_ref_t oriel_branch_lookup(const oriel_node_t *branch, uint64_t address);
+
+/** Look `address` up in a copy of a leaf, which may be torn too. False if the leaf does not cover
+ * it. */
+bool oriel_leaf_lookup(const oriel_node_t *leaf, uint64_t address, oriel_leaf_result_t *result);
+
+/** Finds the leaf that covers `address` and gets an untorn result; ORIEL_TABLE_ABSENT if empty. */
+typedef oriel_table_status_t oriel_leaf_finder_t(void *context, uint64_t address,
+                                                 oriel_leaf_result_t *result);
+
+/** As oriel_table_nearest, with leaves that `find` fetches. */
+oriel_table_status_t oriel_table_nearest_by(oriel_leaf_finder_t *find, void *context,
+                                            uint64_t address, oriel_region_t *found);
 
 #endif /* ORIEL_REGION_NODE_H */

@@ -23,8 +23,8 @@ struct oriel_table {
     oriel_node_t *recent;   /* tried before any descent; its bounds tell whether it still serves */
     oriel_ref_t free_nodes; /* linked through their first cell */
     chunk_t *chunks;        /* newest first */
-    oriel_chunk_watcher_t *watcher;
-    void *watcher_context;
+    oriel_chunk_callback_t *on_new_chunk;
+    void *chunk_context;
 };
 
 /* The way down to a leaf: nodes[0] is the root, and rows[d] leads from nodes[d] to nodes[d + 1]. */
@@ -70,8 +70,8 @@ static bool add_chunk(oriel_table_t *table)
         oriel_heap_alloc(&oriel_control_arena, capacity * sizeof *nodes, sizeof *nodes);
     /* Mapping the segment here, where failure can be reported, lets node_at rely on it. */
     if (chunk == NULL || nodes == NULL || oriel_proc_at(table->self, ref_of(nodes), 0) == NULL
-        || (table->watcher != NULL
-            && !table->watcher(table->watcher_context, nodes, capacity * sizeof *nodes))) {
+        || (table->on_new_chunk != NULL
+            && !table->on_new_chunk(table->chunk_context, nodes, capacity * sizeof *nodes))) {
         oriel_heap_free(&oriel_control_arena, nodes);
         free(chunk);
         return false;
@@ -106,10 +106,10 @@ static void release_node(oriel_table_t *table, oriel_node_t *node)
     table->free_nodes = ref_of(node);
 }
 
-static bool plant_root(oriel_table_t *table)
+static bool create_root(oriel_table_t *table)
 {
-    oriel_proc_address_t card;
-    if (oriel_segment_own_address(&card) != 0 || oriel_proc_open(&card, &table->self) != 0) {
+    oriel_proc_address_t address;
+    if (oriel_segment_own_address(&address) != 0 || oriel_proc_open(&address, &table->self) != 0) {
         return false;
     }
     oriel_node_t *root = take_node(table);
@@ -127,6 +127,7 @@ static oriel_node_t *descend(const oriel_table_t *table, uint64_t address, path_
     oriel_node_t *node = node_at(table, ORIEL_NODE_LOAD(table->head->root));
     int depth = 0;
     for (; !ORIEL_NODE_LOAD(node->is_leaf); depth++) {
+        ORIEL_ASSERT(depth + 1 < ORIEL_TABLE_MAX_DEPTH);
         path->nodes[depth] = node;
         path->rows[depth] =
             oriel_node_search(node, ORIEL_NODE_LOAD(node->rows), ORIEL_BRANCH_ROWS, address);
@@ -195,7 +196,8 @@ static bool extend_leaf(oriel_table_t *table, oriel_node_t *leaf, uint64_t last,
         *clash = oriel_leaf_region(next, 0);
         return false;
     }
-    /* The key between the leaves is where the way to the second last turned right. */
+    /* The key between the two leaves is in the lowest branch where the path to `next` left row 0.
+     */
     int depth = path.leaf_depth - 1;
     while (path.rows[depth] == 0) {
         depth--;
@@ -248,6 +250,22 @@ static oriel_table_status_t count_again(oriel_node_t *leaf, uint32_t row)
     return ORIEL_TABLE_OK;
 }
 
+/* The invariant of region_node.h: a leaf's regions are sorted, disjoint and inside its bounds. */
+static bool is_valid_leaf(const oriel_node_t *leaf)
+{
+    for (uint32_t row = 0; row < ORIEL_NODE_LOAD(leaf->rows); row++) {
+        oriel_region_t region = oriel_leaf_region(leaf, row);
+        uint64_t last = region.base + region.length - 1;
+        if (last < region.base || !oriel_node_covers(leaf, region.base)
+            || !oriel_node_covers(leaf, last)
+            || (row + 1 < ORIEL_NODE_LOAD(leaf->rows)
+                && ORIEL_NODE_LOAD(leaf->cells[row + 1]) <= last)) {
+            return false;
+        }
+    }
+    return true;
+}
+
 static void add_row(oriel_node_t *leaf, uint32_t row, const oriel_region_t *region)
 {
     oriel_node_begin(leaf);
@@ -267,10 +285,11 @@ oriel_table_t *oriel_table_create(oriel_table_head_t *head)
     return table;
 }
 
-void oriel_table_watch(oriel_table_t *table, oriel_chunk_watcher_t *watcher, void *context)
+void oriel_table_on_new_chunk(oriel_table_t *table, oriel_chunk_callback_t *on_new_chunk,
+                              void *context)
 {
-    table->watcher = watcher;
-    table->watcher_context = context;
+    table->on_new_chunk = on_new_chunk;
+    table->chunk_context = context;
 }
 
 void oriel_table_destroy(oriel_table_t *table)
@@ -287,7 +306,7 @@ void oriel_table_destroy(oriel_table_t *table)
 oriel_table_status_t oriel_table_insert(oriel_table_t *table, const oriel_region_t *region,
                                         oriel_region_t *clash)
 {
-    if (table->recent == NULL && !plant_root(table)) {
+    if (table->recent == NULL && !create_root(table)) {
         return ORIEL_TABLE_NO_MEMORY;
     }
     uint64_t last = region->base + region->length - 1;
@@ -318,6 +337,7 @@ oriel_table_status_t oriel_table_insert(oriel_table_t *table, const oriel_region
         row = oriel_leaf_rank(leaf, ORIEL_NODE_LOAD(leaf->rows), last);
     }
     add_row(leaf, row, region);
+    ORIEL_ASSERT(is_valid_leaf(leaf));
     table->head->bytes += region->length;
     count_one_more(&table->head->attaches);
     return ORIEL_TABLE_OK;
@@ -340,6 +360,7 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base)
         return ORIEL_TABLE_OK;
     }
 
+    ORIEL_ASSERT(is_valid_leaf(leaf) && table->head->attaches > table->head->detaches);
     table->head->bytes -= oriel_leaf_region(leaf, row).length;
     oriel_node_begin(leaf);
     oriel_node_drop_rows(leaf, row, 1, ORIEL_LEAF_ROWS);

@@ -17,7 +17,8 @@ typedef struct {
 
 enum { ORIEL_HANDLES_MAX = (UINT64_C(1) << 32) / ORIEL_SEGMENTS_MAX };
 
-/** The segment that holds a region, or 0 for private memory, and the number of its BTL handle. */
+/** A descriptor packs two numbers: the segment that holds a region (0 for private memory), and the
+ *  index of its BTL registration handle. */
 static inline uint32_t oriel_descriptor_make(uint32_t segment, uint32_t handle)
 {
     return handle * ORIEL_SEGMENTS_MAX + segment;
@@ -33,7 +34,7 @@ static inline uint32_t oriel_descriptor_handle(uint32_t descriptor)
     return descriptor / ORIEL_SEGMENTS_MAX;
 }
 
-/* In a descriptor it stands for GPU memory; no segment of a user's memory has this number. */
+/* In a descriptor, this segment number stands for GPU memory. No segment of users' data has it. */
 enum { ORIEL_SEGMENT_GPU = ORIEL_SEGMENTS_MAX - 1 };
 
 static inline bool oriel_region_is_on_gpu(const oriel_region_t *region)
@@ -41,11 +42,11 @@ static inline bool oriel_region_is_on_gpu(const oriel_region_t *region)
     return oriel_descriptor_segment(region->descriptor) == ORIEL_SEGMENT_GPU;
 }
 
-/** What readers start from. It lives in the control arena; all zeros is an empty table.
+/** The head of a table, where readers start. It lives in the control arena; all zeros is empty.
  *
- *  The epoch is the two counters, whose difference is the number of regions. `detaches` rises, by a
- *  release store, after a region has left the tree. So a region found after an acquire load of
- *  `detaches` stays attached for as long as that value stands. */
+ *  The two counters are the table's generation, and their difference is the number of regions.
+ *  `detaches` rises, by a release store, after a region has left the tree. So a region found after
+ *  an acquire load of `detaches` stays attached for as long as that value stands. */
 typedef struct {
     _Alignas(ORIEL_CACHE_LINE) _Atomic uint64_t attaches;
     uint64_t bytes; /* in all regions; for the owner alone */
@@ -53,7 +54,7 @@ typedef struct {
     _Alignas(ORIEL_CACHE_LINE) _Atomic oriel_ref_t root;
 } oriel_table_head_t;
 
-/** The owner's side. */
+/** The owner's private handle on its table. */
 typedef struct oriel_table oriel_table_t;
 
 typedef enum {
@@ -66,9 +67,11 @@ typedef enum {
 /** A table behind the zeroed `head`, or NULL. It takes no shared memory before the first insert. */
 oriel_table_t *oriel_table_create(oriel_table_head_t *head);
 
-/** Called for each new chunk of nodes before any is used. If it returns false, the insert fails. */
-typedef bool oriel_chunk_watcher_t(void *context, void *chunk, size_t bytes);
-void oriel_table_watch(oriel_table_t *table, oriel_chunk_watcher_t *watcher, void *context);
+/** Have a function called with each new chunk of nodes before any is used, for example to register
+ *  it with a NIC. If that returns false, the insert fails. */
+typedef bool oriel_chunk_callback_t(void *context, void *chunk, size_t bytes);
+void oriel_table_on_new_chunk(oriel_table_t *table, oriel_chunk_callback_t *on_new_chunk,
+                              void *context);
 
 /** Release the table and whatever is still in it. No reader may be left. NULL is ignored. */
 void oriel_table_destroy(oriel_table_t *table);
@@ -86,25 +89,26 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base);
 oriel_table_status_t oriel_table_find(const oriel_table_head_t *head, oriel_proc_t *owner,
                                       uint64_t address, oriel_region_t *found);
 
-/** Where a reader's last search of one table ended. All zeros at first; good while the table lives.
- */
+/** A reader's hint for its next search of one table: the leaf in which the last one ended. It is
+ * all zeros at first, and good while the table lives. One thread at a time may use it. */
 typedef struct {
     const void *leaf;
     int depth; /* branches on the way there */
-    /* Any address, to be prefetched just before the next search's leaf. A prefetch holds the
-     * processor up until its page is translated, and only neighbouring ones overlap. */
-    const void *companion;
-} oriel_finger_t;
+    /* Any address that the reader will need, which the next search prefetches just before its leaf.
+     * A prefetch stalls the CPU until its page is translated, but two in a row overlap. */
+    const void *also_prefetch;
+} oriel_table_hint_t;
 
-/** Start fetching the finger's leaf, which the owner may have changed. */
-void oriel_finger_prefetch(const oriel_finger_t *finger);
+/** Start fetching the hint's leaf, which the owner may have changed. */
+void oriel_table_hint_prefetch(const oriel_table_hint_t *hint);
 
 /** As oriel_table_find, but O(1) near the last search. */
-oriel_table_status_t oriel_table_find_from(oriel_finger_t *finger, const oriel_table_head_t *head,
+oriel_table_status_t oriel_table_find_from(oriel_table_hint_t *hint, const oriel_table_head_t *head,
                                            oriel_proc_t *owner, uint64_t address,
                                            oriel_region_t *found);
 
-/** The region that holds `address` or else lies closest to it, on either side; for messages. */
+/** The region that holds `address` or else lies closest to it, on either side; for error messages.
+ */
 oriel_table_status_t oriel_table_nearest(const oriel_table_head_t *head, oriel_proc_t *owner,
                                          uint64_t address, oriel_region_t *found);
 

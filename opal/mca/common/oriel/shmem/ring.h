@@ -1,5 +1,7 @@
-/* Ring: requests from one process, each carried out once and in order by whichever of two claims
- * it.
+/* Ring: a queue of requests from one process, the producer, to another, the consumer.
+ *
+ * Either may claim the next request and carry it out, so the producer need not wait for a consumer
+ * that is outside MPI. Each request is carried out once, and in order.
  *
  * The producer numbers its requests from 0 and reuses a slot only after it has seen the reply.
  * `turn` is 2n while request n is next, and 2n + 1 while it is claimed; only a compare-and-swap
@@ -81,7 +83,7 @@ static inline void oriel_ring_finish(oriel_ring_t *ring, uint64_t number)
     atomic_store_explicit(&ring->turn, 2 * number + 2, memory_order_release);
 }
 
-/** The claimant: give a request back. If it has carried out a part, it must say so elsewhere. */
+/** The claimant: give a request back unfinished. The ring does not record how far it got. */
 static inline void oriel_ring_unclaim(oriel_ring_t *ring, uint64_t number)
 {
     atomic_store_explicit(&ring->turn, 2 * number, memory_order_release);

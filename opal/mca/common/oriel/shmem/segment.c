@@ -1,19 +1,18 @@
 #include "opal/mca/common/oriel/shmem/proc.h"
-#include "opal/mca/common/oriel/shmem/segment_file.h"
-#include "opal/mca/common/oriel/shmem/segment_index.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
+#include "opal/mca/common/oriel/debug.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
-/* Data leaves segments for the control arena, and most file descriptors for the program. */
+/* Users' data must leave some segments to the control arena, and most descriptors to the program.
+ */
 enum { SEGMENTS_KEPT_FOR_CONTROL = 64, DESCRIPTORS_PER_DATA_SEGMENT = 4 };
 
 bool oriel_segments_inherited;
@@ -33,7 +32,8 @@ typedef enum {
     BACKED_BY_HUGE_PAGES,
 } backing_t;
 
-/* The owner's record. The header has the same, but within reach of stray writes. */
+/* The owner's private record of a segment. The header has the same, but stray writes can reach it.
+ */
 typedef struct {
     char *start;   /* NULL while the number is free */
     size_t length; /* 0 until the number is first used */
@@ -47,7 +47,7 @@ static uint32_t segment_count;
 
 /* Set once, with the root. */
 static oriel_root_t *root;
-static oriel_proc_address_t own_card;
+static oriel_proc_address_t own_address;
 static bool strict_overcommit;
 static uint64_t memory_limit;
 
@@ -88,6 +88,7 @@ static int make_segment(uint32_t number, oriel_segment_kind_t kind, size_t huge_
                         size_t length, size_t used)
 {
     record_t *record = &records[number];
+    ORIEL_ASSERT(record->start == NULL && record->holds == 0 && length % oriel_page_size() == 0);
     if (length > oriel_file_size_limit()) {
         return EFBIG;
     }
@@ -145,7 +146,7 @@ static int ensure_root(void)
     }
     strict_overcommit = oriel_overcommit_is_strict();
     memory_limit = oriel_memory_limit();
-    if (getentropy(&own_card.name, sizeof own_card.name) != 0) {
+    if (getentropy(&own_address.name, sizeof own_address.name) != 0) {
         return last_error();
     }
 
@@ -157,10 +158,10 @@ static int ensure_root(void)
         error = make_segment(0, ORIEL_SEGMENT_CONTROL, 0, used + page, used);
     }
     if (error == 0) {
-        own_card.pid = getpid();
-        own_card.fd = root->entries[0].fd;
-        own_card.cookie = root->header.cookie;
-        oriel_socket_describe_process(&own_card);
+        own_address.pid = getpid();
+        own_address.fd = root->entries[0].fd;
+        own_address.cookie = root->header.cookie;
+        oriel_socket_describe_process(&own_address);
     }
     return error;
 }
@@ -175,12 +176,6 @@ static uint64_t most_segments(oriel_segment_kind_t kind)
     return by_number < by_descriptors ? by_number : by_descriptors;
 }
 
-bool oriel_address_space_is_limited(void)
-{
-    struct rlimit limit;
-    return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
-}
-
 bool oriel_segments_are_scarce(void)
 {
     pthread_mutex_lock(&creation_lock);
@@ -189,8 +184,8 @@ bool oriel_segments_are_scarce(void)
     return are_scarce;
 }
 
-/* Peers reach a control segment without looking for removals first. So it takes a number that has
- * never been used, under which none of them can have a stale mapping. */
+/* Other procs reach a control segment without looking for removals first. So it takes a number that
+ * has never been used, under which none of them can have a stale mapping. */
 static bool may_take_number(oriel_segment_kind_t kind, const record_t *record)
 {
     return kind == ORIEL_SEGMENT_CONTROL ? record->length == 0 : record->start == NULL;
@@ -268,7 +263,7 @@ void oriel_segment_place_with(void (*place)(void *start, size_t length))
     pthread_mutex_unlock(&creation_lock);
 }
 
-int oriel_segment_own_address(oriel_proc_address_t *card)
+int oriel_segment_own_address(oriel_proc_address_t *address)
 {
     if (oriel_segments_inherited) {
         return EPERM;
@@ -277,7 +272,7 @@ int oriel_segment_own_address(oriel_proc_address_t *card)
     int error = ensure_root();
     pthread_mutex_unlock(&creation_lock);
     if (error == 0) {
-        *card = own_card;
+        *address = own_address;
     }
     return error;
 }
@@ -319,6 +314,7 @@ int oriel_segment_reserve(void *pages, size_t size)
     }
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
+    ORIEL_ASSERT(ref != 0 && (oriel_ref_offset(ref) | size) % oriel_page_size() == 0);
     return reserve(root->entries[number].fd, records[number].backing, oriel_ref_offset(ref), pages,
                    size);
 }
@@ -335,6 +331,7 @@ bool oriel_segment_discard(void *pages, size_t size)
 {
     oriel_ref_t ref = oriel_segment_ref(pages, size);
     uint32_t number = oriel_ref_segment(ref);
+    ORIEL_ASSERT(ref != 0 && (oriel_ref_offset(ref) | size) % oriel_page_size() == 0);
     if (records[number].backing == BACKED_BY_HUGE_PAGES) {
         return false;
     }
@@ -360,12 +357,13 @@ bool oriel_segment_hold(uint32_t number)
     return holds != 0;
 }
 
-/* Peers keep the file until they have unmapped it too, so its memory is given back first. */
+/* The file lasts until other procs have unmapped it too, so its memory is given back first. */
 static void remove_segment(uint32_t number)
 {
     record_t *record = &records[number];
     size_t page = oriel_page_size();
     int fd = root->entries[number].fd;
+    ORIEL_ASSERT(record->holds == 0 && record->kind != ORIEL_SEGMENT_CONTROL);
     oriel_segment_index_remove(record->start + page);
     if (removal_report != NULL) {
         removal_report();
@@ -382,6 +380,7 @@ static void remove_segment(uint32_t number)
 
 void oriel_segment_drop(uint32_t number)
 {
+    ORIEL_ASSERT(records[number].holds > 0);
     if (--records[number].holds == 0 && !oriel_segments_inherited) {
         pthread_mutex_lock(&creation_lock);
         remove_segment(number);

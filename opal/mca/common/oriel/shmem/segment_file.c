@@ -1,6 +1,7 @@
-#include "opal/mca/common/oriel/shmem/segment_file.h"
-#include "opal/mca/common/oriel/shmem/page_access.h"
-#include "opal/mca/common/oriel/shmem/segment_layout.h"
+/* The files behind segments; see segment_owner.h. */
+#include "opal/mca/common/oriel/shmem/segment_owner.h"
+#include "opal/mca/common/oriel/system.h"
+#include "opal/mca/common/oriel/shmem/segment.h"
 
 #include <errno.h>
 #include <fcntl.h>

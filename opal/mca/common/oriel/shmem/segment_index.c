@@ -1,9 +1,12 @@
-/* A sorted array under a sequence lock: `version` is odd during a change, and a reader believes
- * what it saw between two loads of one even value. All stores release and all loads acquire, so a
- * reader that saw any part of a change also sees the version that began it.
+/* The index of this process's segments by address.
+ *
+ * It is a sorted array under a sequence lock: `version` is odd during a change, and a reader
+ * believes what it saw between two loads of one even value. All stores release and all loads
+ * acquire, so a reader that saw any part of a change also sees the version that began it.
  */
-#include "opal/mca/common/oriel/shmem/segment_index.h"
+#include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/spin.h"
+#include "opal/mca/common/oriel/debug.h"
 
 #define LOAD(word) atomic_load_explicit(&(word), memory_order_acquire)
 #define STORE(word, value) atomic_store_explicit(&(word), (value), memory_order_release)
@@ -50,12 +53,14 @@ void oriel_segment_index_add(const char *contents, size_t size, oriel_ref_t ref)
     for (; i > 0 && extents[i - 1].start > start; i--) {
         write_extent(i, read_extent(i - 1));
     }
+    ORIEL_ASSERT(i == 0 || extents[i - 1].end < start);
     write_extent(i, (extent_t){start, start + size, ref});
     version++;
 }
 
 void oriel_segment_index_remove(const char *contents)
 {
+    ORIEL_ASSERT(extents[position_of((uintptr_t) contents)].start == (uintptr_t) contents);
     version++;
     for (size_t i = position_of((uintptr_t) contents); i + 1 < extent_count; i++) {
         write_extent(i, read_extent(i + 1));

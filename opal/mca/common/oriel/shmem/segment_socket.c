@@ -48,22 +48,22 @@ static bool proc_shows_this_process(void)
     return readlink("/proc/self", name, sizeof name - 1) > 0 && strtol(name, NULL, 10) == getpid();
 }
 
-void oriel_socket_describe_process(oriel_proc_address_t *card)
+void oriel_socket_describe_process(oriel_proc_address_t *own)
 {
     bool is_open = proc_shows_this_process() && prctl(PR_GET_DUMPABLE) == 1;
-    card->proc_view = is_open ? (uint64_t) namespace_number("/proc/self/ns/user") << 32
-                                    | namespace_number("/proc/self/ns/pid")
-                              : 0;
-    card->network = namespace_number("/proc/thread-self/ns/net");
+    own->proc_view = is_open ? (uint64_t) namespace_number("/proc/self/ns/user") << 32
+                                   | namespace_number("/proc/self/ns/pid")
+                             : 0;
+    own->network = namespace_number("/proc/thread-self/ns/net");
 }
 
 /* Returns the address's length, or 0 if the name is too long. */
-static socklen_t address_of(const oriel_proc_address_t *card, const char *directory,
+static socklen_t address_of(const oriel_proc_address_t *owner, const char *directory,
                             struct sockaddr_un *address)
 {
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     int length = snprintf(address->sun_path, sizeof address->sun_path, "%s/oriel.%016" PRIx64,
-                          directory != NULL ? directory : "", card->name);
+                          directory != NULL ? directory : "", owner->name);
     if (directory == NULL) {
         address->sun_path[0] = '\0';
     }
@@ -166,7 +166,7 @@ static int start_listener(const oriel_proc_address_t *own, listener_t *listener)
     return error;
 }
 
-/* A child that kept them would make its parent look alive, and answer nobody. */
+/* A child that kept the sockets would make its parent look alive, and answer nobody. */
 static void close_in_child(void)
 {
     for (unsigned i = 0; i < listener_count; i++) {
@@ -216,12 +216,12 @@ void oriel_socket_listen_in(const oriel_proc_address_t *own, const char *directo
     pthread_mutex_unlock(&listeners_lock);
 }
 
-/* ESRCH if the peer listens under none of the names. */
-static int connect_to(const oriel_proc_address_t *card, int connection)
+/* ESRCH if the proc listens under none of the names. */
+static int connect_to(const oriel_proc_address_t *owner, int connection)
 {
     for (unsigned i = 0; i == 0 || i < listener_count; i++) {
         struct sockaddr_un address;
-        socklen_t length = address_of(card, i == 0 ? NULL : listeners[i].directory, &address);
+        socklen_t length = address_of(owner, i == 0 ? NULL : listeners[i].directory, &address);
         if (length != 0
             && TEMP_FAILURE_RETRY(connect(connection, (struct sockaddr *) &address, length)) == 0) {
             return is_same_user(connection) ? 0 : EACCES;
@@ -253,13 +253,13 @@ static int ask(int connection, uint64_t cookie, int *fd)
 }
 
 /* With a NULL `fd` it only connects. */
-static int call(const oriel_proc_address_t *card, uint64_t cookie, int *fd)
+static int call(const oriel_proc_address_t *owner, uint64_t cookie, int *fd)
 {
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0) {
         return errno;
     }
-    int error = connect_to(card, connection);
+    int error = connect_to(owner, connection);
     if (error == 0 && fd != NULL) {
         error = ask(connection, cookie, fd);
     }
@@ -267,12 +267,12 @@ static int call(const oriel_proc_address_t *card, uint64_t cookie, int *fd)
     return error;
 }
 
-int oriel_socket_open_segment(const oriel_proc_address_t *card, uint64_t cookie, int *fd)
+int oriel_socket_open_segment(const oriel_proc_address_t *owner, uint64_t cookie, int *fd)
 {
-    return call(card, cookie, fd);
+    return call(owner, cookie, fd);
 }
 
-bool oriel_socket_has_gone(const oriel_proc_address_t *card)
+bool oriel_socket_has_gone(const oriel_proc_address_t *owner)
 {
-    return call(card, 0, NULL) == ESRCH;
+    return call(owner, 0, NULL) == ESRCH;
 }

@@ -47,8 +47,8 @@ static const oriel_gpu_allocation_t *locate(oriel_gpu_side_t *side, uint64_t add
     }
     side->is_mapping = oriel_gpu_recognize_mapping(&found);
     /* The driver has refused that when it was attached. */
-    if (side->may_be_freed && !side->is_mapping && !found.adopted) {
-        oriel_gpu->adopt(&found);
+    if (side->may_be_freed && !side->is_mapping && !found.syncs_memops) {
+        oriel_gpu->sync_memops(&found);
     }
     side->allocation = found;
     return &side->allocation;
@@ -79,8 +79,8 @@ static bool is_in_one_place(oriel_gpu_side_t *side, oriel_run_t run)
 static void survey(oriel_gpu_side_t *side, uint64_t address, oriel_gpu_allocation_t *first)
 {
     if (locate(side, address) != NULL) {
-        oriel_gpu->adopt(&side->allocation);
-        side->allocation.adopted = true;
+        oriel_gpu->sync_memops(&side->allocation);
+        side->allocation.syncs_memops = true;
         *first = first->length == 0 ? side->allocation : *first;
     }
 }

@@ -34,7 +34,7 @@ oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length, const 
             *defect = found.defect;
             return ORIEL_OUT_OF_REACH;
         }
-        oriel_gpu->adopt(&found);
+        oriel_gpu->sync_memops(&found);
         done = found.base + found.length - base;
     }
     if (done >= length) {
@@ -46,7 +46,7 @@ oriel_whereabouts_t oriel_gpu_whereabouts(uint64_t base, uint64_t length, const 
 
 bool oriel_gpu_is_shareable(uint64_t base, uint64_t length, oriel_gpu_allocation_t *found)
 {
-    return oriel_gpu_find(base, found) && oriel_gpu_vouches_for(found, base, length);
+    return oriel_gpu_find(base, found) && oriel_gpu_can_share(found, base, length);
 }
 
 static record_t *record_of(oriel_proc_t *owner, const oriel_region_t *region)

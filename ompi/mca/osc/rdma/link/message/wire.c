@@ -13,7 +13,7 @@
 #include "ompi/mca/osc/rdma/core/shortage.h"
 #include "ompi/mca/osc/rdma/core/stripe.h"
 #include "ompi/mca/osc/rdma/link/bml.h"
-#include "opal/mca/common/oriel/compat/receive.h"
+#include "opal/mca/common/oriel/compat/series.h"
 
 enum {
     TAG = MCA_BTL_TAG_OSC_RDMA,

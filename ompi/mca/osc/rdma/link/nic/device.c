@@ -113,7 +113,7 @@ bool oriel_device_exposes_gpu(uint64_t address, uint64_t length, uint32_t *acces
     oriel_gpu_allocation_t allocation;
     *access |= ORIEL_BTL_REGISTER_GPU;
     return has_flags(ORIEL_BTL_EXPOSES_GPU) && oriel_gpu_is_shareable(address, length, &allocation)
-           && allocation.adopted;
+           && allocation.syncs_memops;
 }
 
 void oriel_device_export(oriel_registration_t registration, bool is_read_only, void *handle)

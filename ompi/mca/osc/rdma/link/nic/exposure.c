@@ -182,7 +182,7 @@ oriel_exposure_t *oriel_exposure_create(oriel_window_t *window)
     memset(exposure->section, 0, section_bytes);
     exposure->section->slot_count = oriel_min(oriel_settings.subscribers, ORIEL_SUBSCRIBERS_MAX);
     if (window->dynamic) {
-        oriel_table_watch(window->table, shelve_chunk, exposure);
+        oriel_table_on_new_chunk(window->table, shelve_chunk, exposure);
     }
     return exposure;
 }

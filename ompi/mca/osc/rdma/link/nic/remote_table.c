@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/link/nic/payload.h"
-#include "opal/mca/common/oriel/region_table/region_lookup.h"
+#include "opal/mca/common/oriel/region_table/region_node.h"
 
 enum { FAILURES_BEFORE_ASKING = 2, PAUSE_IN_ATTEMPTS = 4 };
 
@@ -133,19 +133,19 @@ static outcome_t request_handle(oriel_remote_table_t *table, uint32_t number,
     return FOUND;
 }
 
-static bool holds(const oriel_leaf_view_t *view, uint64_t address)
+static bool holds(const oriel_leaf_result_t *view, uint64_t address)
 {
     return address - view->below.base < view->below.length;
 }
 
 /* `first` is the copy that gave the version. It also tells which handle to ask for, early. */
 static outcome_t validate_leaf(oriel_remote_table_t *table, oriel_place_t place,
-                               const oriel_node_t *first, uint64_t address, oriel_leaf_view_t *view,
-                               oriel_handle_t *handle)
+                               const oriel_node_t *first, uint64_t address,
+                               oriel_leaf_result_t *view, oriel_handle_t *handle)
 {
-    oriel_leaf_view_t guess;
+    oriel_leaf_result_t guess;
     oriel_node_t leaf = {0};
-    if (first->version % 2 != 0 || !oriel_leaf_view(first, address, &guess)) {
+    if (first->version % 2 != 0 || !oriel_leaf_lookup(first, address, &guess)) {
         return AGAIN;
     }
     if (handle != NULL && oriel_device.handle_bytes != 0 && holds(&guess, address)
@@ -159,14 +159,14 @@ static outcome_t validate_leaf(oriel_remote_table_t *table, oriel_place_t place,
     oriel_payload_read(place, &leaf, sizeof leaf);
     oriel_queue_settle();
     bool valid = leaf.is_leaf && leaf.version == first->version
-                 && oriel_leaf_view(&leaf, address, view)
+                 && oriel_leaf_lookup(&leaf, address, view)
                  && holds(view, address) == holds(&guess, address)
                  && view->below.descriptor == guess.below.descriptor
                  && read_word(place, offsetof(oriel_node_t, version)) == first->version;
     return valid ? FOUND : AGAIN;
 }
 
-static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_leaf_view_t *view,
+static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_leaf_result_t *view,
                          oriel_handle_t *handle)
 {
     if (table->root == 0
@@ -190,7 +190,7 @@ static outcome_t descend(oriel_remote_table_t *table, uint64_t address, oriel_le
             table->leaf_last = node.last;
             return validate_leaf(table, place, &node, address, view, handle);
         }
-        ref = oriel_branch_way(&node, address);
+        ref = oriel_branch_lookup(&node, address);
     }
     return AGAIN;
 }
@@ -203,7 +203,7 @@ static void ask_for_pause(const oriel_remote_table_t *table, uint64_t nanosecond
 }
 
 static oriel_table_status_t look_at(oriel_remote_table_t *table, uint64_t address,
-                                    oriel_leaf_view_t *view, oriel_handle_t *handle)
+                                    oriel_leaf_result_t *view, oriel_handle_t *handle)
 {
     outcome_t outcome = AGAIN;
     unsigned failures = 0;
@@ -227,13 +227,13 @@ static oriel_table_status_t look_at(oriel_remote_table_t *table, uint64_t addres
 oriel_table_status_t oriel_remote_table_find(oriel_remote_table_t *table, uint64_t address,
                                              oriel_region_t *found, oriel_handle_t *handle)
 {
-    oriel_leaf_view_t view = {0};
+    oriel_leaf_result_t view = {0};
     oriel_table_status_t status = look_at(table, address, &view, handle);
     *found = view.below;
     return status == ORIEL_TABLE_OK && !holds(&view, address) ? ORIEL_TABLE_ABSENT : status;
 }
 
-static oriel_table_status_t find_leaf(void *table, uint64_t address, oriel_leaf_view_t *view)
+static oriel_table_status_t find_leaf(void *table, uint64_t address, oriel_leaf_result_t *view)
 {
     return look_at(table, address, view, NULL);
 }

@@ -78,11 +78,11 @@ static void anticipate(oriel_node_target_t *node, uint64_t address)
     bool mapped = memory->last.mapped_length != 0;
     const void *guess =
         mapped ? oriel_pointer(address + memory->last.shift) : (const void *) memory;
-    memory->finger.companion = guess;
+    memory->finger.also_prefetch = guess;
     if (oriel_range_holds(memory->last.base, memory->last.length, address, 1)) {
         /* Perhaps it has been detached and attached again. */
         __builtin_prefetch(guess);
-        oriel_finger_prefetch(&memory->finger);
+        oriel_table_hint_prefetch(&memory->finger);
     } else if (!mapped && memory->finger.depth >= UNCACHED_DEPTH) {
         oriel_mailbox_foretell(node, address);
     }

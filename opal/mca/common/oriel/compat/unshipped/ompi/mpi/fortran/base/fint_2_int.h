@@ -1,5 +1,5 @@
-/* The host's ompi/op/op.h includes a header of this name, which it does not install, for this one
- * conversion. The folder is searched last, so a host that has the header uses its own. */
+/* Open MPI's ompi/op/op.h includes a header of this name, which it does not install, for this one
+ * conversion. The folder is searched last, so an installed copy wins. */
 #ifndef ORIEL_COMPAT_FINT_2_INT_H
 #define ORIEL_COMPAT_FINT_2_INT_H
 

@@ -1,10 +1,12 @@
 #include "opal_config.h"
 
-#include "opal/mca/common/oriel/compat/memory_hooks.h"
+#include "opal/mca/common/oriel/compat/patches.h"
 
 #include "opal/constants.h"
+#include "opal/mca/btl/base/base.h"
 #include "opal/mca/memory/base/base.h"
 #include "opal/mca/patcher/base/base.h"
+#include "opal/mca/rcache/base/base.h"
 #include "opal/memoryhooks/memory.h"
 #include "opal/runtime/opal_params.h"
 
@@ -12,12 +14,44 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdint.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 static void (*_Atomic listener)(void);
 static void *_Atomic trial_page; /* set to NULL when its release is reported */
+
+static mca_base_component_list_item_t *find_component(mca_base_framework_t *framework,
+                                                      const char *name)
+{
+    mca_base_component_list_item_t *item = NULL;
+    OPAL_LIST_FOREACH(item, &framework->framework_components, mca_base_component_list_item_t)
+    {
+        if (strcmp(item->cli_component->mca_component_name, name) == 0) {
+            return item;
+        }
+    }
+    return NULL;
+}
+
+void oriel_compat_replace_grdma(oriel_rcache_init_t *init)
+{
+    mca_base_component_list_item_t *item = find_component(&opal_rcache_base_framework, "grdma");
+    if (item != NULL) {
+        ((mca_rcache_base_component_t *) item->cli_component)->rcache_init = init;
+    }
+}
+
+void oriel_compat_start_btl_last(const mca_base_component_t *btl)
+{
+    mca_base_component_list_item_t *item =
+        find_component(&opal_btl_base_framework, btl->mca_component_name);
+    if (item != NULL) {
+        opal_list_remove_item(&opal_btl_base_framework.framework_components, &item->super);
+        opal_list_append(&opal_btl_base_framework.framework_components, &item->super);
+    }
+}
 
 static bool is_loaded(const char *name)
 {
@@ -50,7 +84,9 @@ static bool is_hooked(void)
     return false;
 }
 
-bool oriel_compat_hook_heap_trim(void)
+/* The hooks intercept brk, which libc's sbrk calls. UCX, once loaded, replaces sbrk with one that
+ * goes straight to the kernel, and a 5.0 that is built with UCX loads it into every process. */
+static bool hook_heap_trim(void)
 {
     if (!is_loaded("libucm.so.0")) {
         return true;
@@ -82,7 +118,7 @@ static bool hooks_are_on(void)
 bool oriel_compat_hooks_work(void)
 {
     static pthread_mutex_t trial_lock = PTHREAD_MUTEX_INITIALIZER;
-    if (!hooks_are_on() || !oriel_compat_hook_heap_trim()) {
+    if (!hooks_are_on() || !hook_heap_trim()) {
         return false;
     }
     (void) opal_mem_hooks_register_release(on_release, NULL);

@@ -1,4 +1,5 @@
-#include "opal/mca/common/oriel/compat/loader.h"
+/* The dynamic linker's count of loaded libraries; see linker.h. */
+#include "opal/mca/common/oriel/compat/linker.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -22,14 +23,14 @@ static int read_count(struct dl_phdr_info *library, size_t size, void *count)
     return 1;
 }
 
-unsigned long long oriel_loader_count(void)
+unsigned long long oriel_linker_load_count(void)
 {
     unsigned long long count = 0;
     dl_iterate_phdr(read_count, &count);
     return count;
 }
 
-/* Runs under the loader's lock, so the count stands still. */
+/* Runs under the linker's lock, so the count stands still. */
 static int compare_words(struct dl_phdr_info *library, size_t size, void *context)
 {
     search_t *search = context;
@@ -57,7 +58,7 @@ static bool raise_count(void)
     return marker != NULL && dlclose(marker) == 0;
 }
 
-const unsigned long long *oriel_compat_find_loader_count(void)
+const unsigned long long *oriel_linker_find_load_count(void)
 {
     search_t search = {.words = dlsym(RTLD_DEFAULT, "_rtld_global")};
     Dl_info info;

@@ -1,13 +1,15 @@
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <linux/futex.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
@@ -18,6 +20,30 @@ static uint64_t soft_limit(int resource)
         return UINT64_MAX;
     }
     return limit.rlim_cur;
+}
+
+/* The number after `name` on the first line that starts so, or `otherwise`. */
+static uint64_t number_in(const char *folder, const char *file, const char *name,
+                          uint64_t otherwise)
+{
+    char line[PATH_MAX];
+    FILE *stream = snprintf(line, sizeof line, "%s/%s", folder, file) < (int) sizeof line
+                       ? fopen(line, "re")
+                       : NULL;
+    if (stream == NULL) {
+        return otherwise;
+    }
+    uint64_t number = otherwise;
+    while (fgets(line, sizeof line, stream) != NULL) {
+        if (strncmp(line, name, strlen(name)) == 0) {
+            char *digits = line + strlen(name), *end;
+            uint64_t found = strtoull(digits, &end, 10);
+            number = end != digits ? found : otherwise;
+            break;
+        }
+    }
+    (void) fclose(stream);
+    return number;
 }
 
 size_t oriel_page_size(void)
@@ -33,6 +59,11 @@ uint64_t oriel_file_size_limit(void)
 uint64_t oriel_open_files_limit(void)
 {
     return soft_limit(RLIMIT_NOFILE);
+}
+
+bool oriel_address_space_is_limited(void)
+{
+    return soft_limit(RLIMIT_AS) != UINT64_MAX;
 }
 
 /* 0 unless the line has that name. */
@@ -76,16 +107,7 @@ uint64_t oriel_pin_limit(void)
 
 uint64_t oriel_pinned_bytes(void)
 {
-    FILE *status = fopen("/proc/self/status", "re");
-    if (status == NULL) {
-        return 0;
-    }
-    uint64_t kib = 0;
-    for (char line[256]; fgets(line, sizeof line, status) != NULL;) {
-        kib += field_of(line, "VmPin:", 10);
-    }
-    (void) fclose(status);
-    return kib << 10;
+    return number_in("/proc/self", "status", "VmPin:", 0) << 10;
 }
 
 uint64_t oriel_memory_limit(void)
@@ -99,38 +121,7 @@ uint64_t oriel_memory_limit(void)
 
 bool oriel_overcommit_is_strict(void)
 {
-    int fd = open("/proc/sys/vm/overcommit_memory", O_RDONLY | O_CLOEXEC);
-    if (fd < 0) {
-        return false;
-    }
-    char mode;
-    bool strict = read(fd, &mode, 1) == 1 && mode == '2';
-    close(fd);
-    return strict;
-}
-
-/* The number after `name` on the first line that starts so, or `otherwise`. */
-static uint64_t number_in(const char *folder, const char *file, const char *name,
-                          uint64_t otherwise)
-{
-    char line[PATH_MAX];
-    FILE *stream = snprintf(line, sizeof line, "%s/%s", folder, file) < (int) sizeof line
-                       ? fopen(line, "re")
-                       : NULL;
-    if (stream == NULL) {
-        return otherwise;
-    }
-    uint64_t number = otherwise;
-    while (fgets(line, sizeof line, stream) != NULL) {
-        if (strncmp(line, name, strlen(name)) == 0) {
-            char *digits = line + strlen(name), *end;
-            uint64_t found = strtoull(digits, &end, 10);
-            number = end != digits ? found : otherwise;
-            break;
-        }
-    }
-    (void) fclose(stream);
-    return number;
+    return number_in("/proc/sys/vm", "overcommit_memory", "", 0) == 2;
 }
 
 typedef struct {
@@ -193,4 +184,26 @@ bool oriel_memory_has_room(uint64_t bytes)
     }
     (void) fclose(cgroups);
     return has_room;
+}
+
+/* This futex call reads the word and wakes nobody. */
+bool oriel_page_is_readable(uint64_t address)
+{
+    uint64_t word = address - address % sizeof(uint32_t);
+    return syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0UL, word, 0) >= 0
+           || errno != EFAULT;
+}
+
+bool oriel_memory_checker_is_active(void)
+{
+#if defined(__GLIBC__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    /* An allocator rounds a block up, unless it guards the block's end (or is musl's). A checker's
+     * symbols tell less: a program that has it linked in need not export them. */
+    void *block = malloc(1);
+    bool is_exact = malloc_usable_size(block) == 1;
+    free(block);
+    return is_exact;
+#else
+    return false;
+#endif
 }

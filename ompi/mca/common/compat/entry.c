@@ -5,7 +5,7 @@
 #include "opal/constants.h"
 #include "opal/mca/mca.h"
 
-#include "ompi/mca/common/loader/loader.h"
+#include "ompi/mca/common/compat/loader.h"
 
 #include <dlfcn.h>
 #include <stddef.h>

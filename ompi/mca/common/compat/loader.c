@@ -1,7 +1,7 @@
 #include "opal_config.h"
 
-#include "ompi/mca/common/loader/loader.h"
-#include "ompi/mca/common/loader/layouts.h"
+#include "ompi/mca/common/compat/loader.h"
+#include "ompi/mca/common/compat/layouts.h"
 #include "opal/util/keyval_parse.h"
 
 #include <dlfcn.h>

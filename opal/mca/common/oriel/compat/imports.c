@@ -1,4 +1,5 @@
-#include "opal/mca/common/oriel/alloc/imports.h"
+/* Redirecting the imports of loaded ELF objects; see linker.h. */
+#include "opal/mca/common/oriel/compat/linker.h"
 
 #include <dlfcn.h>
 #include <gnu/libc-version.h>
@@ -9,7 +10,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "opal/mca/common/oriel/shmem/system_limits.h"
+#include "opal/mca/common/oriel/system.h"
 
 #if defined(__x86_64__)
 enum { CALL_SLOT = R_X86_64_JUMP_SLOT, ADDRESS_SLOT = R_X86_64_GLOB_DAT, VARIABLE = R_X86_64_64 };
@@ -98,20 +99,6 @@ bool oriel_imports_same_object(oriel_function_t *one, oriel_function_t *other)
     return definer_of((void *) one) == definer_of((void *) other);
 }
 
-static int read_generation(struct dl_phdr_info *info, size_t size, void *generation)
-{
-    (void) size;
-    *(unsigned long long *) generation = info->dlpi_adds;
-    return 1;
-}
-
-unsigned long long oriel_imports_generation(void)
-{
-    unsigned long long generation = 0;
-    dl_iterate_phdr(read_generation, &generation);
-    return generation;
-}
-
 static uintptr_t dynamic_value(const object_t *object, int64_t tag)
 {
     for (const ElfW(Dyn) *entry = object->map->l_ld; entry->d_tag != DT_NULL; entry++) {
@@ -122,7 +109,7 @@ static uintptr_t dynamic_value(const object_t *object, int64_t tag)
     return 0;
 }
 
-/* The loader adds the base to these entries, unless they are read-only. */
+/* The linker adds the base to these entries, unless they are read-only. */
 static const void *dynamic_address(const object_t *object, int64_t tag)
 {
     uintptr_t value = dynamic_value(object, tag);

@@ -1,0 +1,38 @@
+/* Patches to Open MPI: changes to its state that none of its interfaces offers. */
+#ifndef ORIEL_COMPAT_PATCHES_H
+#define ORIEL_COMPAT_PATCHES_H
+
+#include <stdbool.h>
+
+struct mca_base_component_2_1_0_t;
+struct mca_rcache_base_module_t;
+struct mca_rcache_base_resources_t;
+
+typedef struct mca_rcache_base_module_t *oriel_rcache_init_t(struct mca_rcache_base_resources_t *);
+
+/** Let `init` create the caches that BTLs ask for by the name grdma, which is fixed in their
+ *  source. It overwrites a pointer in that component, so `init` must never be unloaded. Call it
+ *  while the rcache framework opens its components. */
+void oriel_compat_replace_grdma(oriel_rcache_init_t *init);
+
+/** Have Open MPI start this BTL after all others, so that it can see which are up. Call it from the
+ *  BTL's register function. It moves the BTL to the end of the framework's list; Open MPI's walk of
+ *  that list survives the move, and registers the BTL once more. */
+void oriel_compat_start_btl_last(const struct mca_base_component_2_1_0_t *btl);
+
+/* Open MPI's memory hooks patch libc's munmap, brk and the like to report released pages. */
+
+/** Whether the hooks are on, and a trial shows that no other library has patched over them. If UCX
+ *  is loaded, it also patches sbrk, so that they go on seeing malloc's heap shrink. */
+bool oriel_compat_hooks_work(void);
+
+/** Call it once the hooks have been turned on. They may have displaced those of UCX, so this passes
+ *  each release on to its caches, pml ucx's among them. */
+void oriel_compat_share_hooks_with_ucx(void);
+
+/** Have the hooks call `report` for each release, on the releasing thread and possibly under
+ *  malloc's lock. Turns them on unless that could displace another library's. False unless they
+ *  have been seen to work. Callers serialize, and always pass the same function. */
+bool oriel_compat_report_unmapping(void (*report)(void));
+
+#endif /* ORIEL_COMPAT_PATCHES_H */
