@@ -154,11 +154,17 @@ static unsigned long counter_of(const counter_t *counter, oriel_heap_t *heap)
 static int read_counter(const mca_base_pvar_t *variable, void *value, void *object)
 {
     (void) object;
-    unsigned long sum =
-        counter_of(variable->ctx, &oriel_pool) + counter_of(variable->ctx, &oriel_window_pool);
+    const counter_t *counter = variable->ctx;
+    unsigned long sum = counter_of(counter, &oriel_pool);
+    unsigned long of_windows = counter_of(counter, &oriel_window_pool);
+    if (counter->offset != offsetof(oriel_heap_stats_t, peak_bytes)) {
+        sum += of_windows;
+    } else if (of_windows > sum) {
+        sum = of_windows;
+    }
     pthread_mutex_lock(&hinted_lock);
     for (size_t i = 0; i < sizeof hinted_modules / sizeof *hinted_modules; i++) {
-        sum += counter_of(variable->ctx, hinted_modules[i].heap);
+        sum += counter_of(counter, hinted_modules[i].heap);
     }
     pthread_mutex_unlock(&hinted_lock);
     *(unsigned long *) value = sum;

@@ -33,6 +33,7 @@ struct oriel_heap {
     oriel_list_t open_slabs[SLOT_CLASSES];
     slab_t *recent; /* the slab that a slot was last taken from, or NULL */
     oriel_heap_stats_t stats;
+    const oriel_heap_t *partner; /* whose bytes count towards the peak too, read without its lock */
     /* Also held to change `runs`, at every thread level, since any thread may fork. */
     oriel_spin_lock_t pages_lock;
     oriel_page_runs_t runs;
@@ -47,8 +48,10 @@ typedef struct {
 } block_t;
 
 oriel_heap_t oriel_pool = {
+    .partner = &oriel_window_pool,
     .runs = {.kind = ORIEL_SEGMENT_DATA, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 oriel_heap_t oriel_window_pool = {
+    .partner = &oriel_pool,
     .runs = {.kind = ORIEL_SEGMENT_WINDOW, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
 oriel_heap_t oriel_control_arena = {
     .runs = {.kind = ORIEL_SEGMENT_CONTROL, .retention = ORIEL_HEAP_DEFAULT_RETENTION}};
@@ -85,9 +88,13 @@ static unsigned slot_class(size_t size)
 static void count_bytes(oriel_heap_t *heap, size_t before, size_t after)
 {
     ORIEL_ASSERT(is_locked(heap) && before <= heap->stats.bytes);
-    heap->stats.bytes += after - before;
-    if (heap->stats.bytes > heap->stats.peak_bytes) {
-        heap->stats.peak_bytes = heap->stats.bytes;
+    unsigned long bytes = heap->stats.bytes + after - before;
+    __atomic_store_n(&heap->stats.bytes, bytes, __ATOMIC_RELAXED);
+    if (heap->partner != NULL) {
+        bytes += __atomic_load_n(&heap->partner->stats.bytes, __ATOMIC_RELAXED);
+    }
+    if (bytes > heap->stats.peak_bytes) {
+        heap->stats.peak_bytes = bytes;
     }
 }
 

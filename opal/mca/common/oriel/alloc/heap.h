@@ -35,7 +35,8 @@ void oriel_heap_set_retention(oriel_heap_t *heap, size_t bytes);
  * segment. */
 void oriel_heap_set_huge_pages(oriel_heap_t *heap, size_t page_size);
 
-/** A heap's statistics. Bytes are those of its blocks, rounded up to a size class or to pages. */
+/** A heap's statistics. Bytes are those of its blocks, rounded up to a size class or to pages.
+ *  The peaks of the pool and the window pool are of both together, so the higher one holds. */
 typedef struct {
     unsigned long allocations, failures, bytes, peak_bytes;
 } oriel_heap_stats_t;
