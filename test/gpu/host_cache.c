@@ -65,6 +65,7 @@ static void comes_back_on_gpu(uintptr_t address)
 {
     char *page = (char *) (address & -PAGE);
     REQUIRE(claim(page, PAGE));
+    /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): the address is not followed */
     REQUIRE(!is_known((void *) address) && !oriel_gpu_learn_host(&cache, (void *) address, 8));
     REQUIRE(!is_known((void *) address));
     REQUIRE(cu.cuMemFree_v2((uintptr_t) page) == ORIEL_CUDA_SUCCESS);
@@ -213,6 +214,14 @@ static void stream_of_buffers(void)
     REQUIRE(is_known(pages) == has_hooks);
 }
 
+/* As when the rcache starts after an osc that has been told to ignore GPUs. */
+static void stays_ignored(const char *library)
+{
+    oriel_gpu_ignore();
+    oriel_gpu_start(oriel_gpu);
+    REQUIRE(dlopen(library, RTLD_NOW) != NULL && !oriel_gpu_is_possible());
+}
+
 int main(int argc, char **argv)
 {
     REQUIRE(argc == 4);
@@ -233,5 +242,6 @@ int main(int argc, char **argv)
     unloaded_library(argv[2]);
     stream_of_buffers();
     trimmed_heap();
+    stays_ignored(argv[2]);
     return 0;
 }

@@ -10,7 +10,9 @@ static const unsigned long long constant_count = 1;
 const oriel_gpu_driver_t *_Atomic oriel_gpu;
 oriel_gpu_watch_t oriel_gpu_watch = {.loads = &constant_count};
 
-/* Guards all writes to those two, and the statics of oriel_gpu_notice. */
+static bool is_ignored;
+
+/* Guards all writes to those three, and the statics of oriel_gpu_notice. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 void oriel_gpu_start(const oriel_gpu_driver_t *preferred)
@@ -18,15 +20,16 @@ void oriel_gpu_start(const oriel_gpu_driver_t *preferred)
     pthread_mutex_lock(&lock);
     if (preferred != NULL) {
         oriel_gpu = preferred;
-        oriel_gpu_watch.loads_without_driver = 0;
+        oriel_gpu_watch.loads_without_driver = is_ignored ? constant_count : 0;
     }
     pthread_mutex_unlock(&lock);
-    oriel_gpu_cache_start(oriel_gpu_notice());
+    oriel_gpu_cache_start(oriel_gpu_notice() && oriel_gpu_is_possible());
 }
 
 void oriel_gpu_ignore(void)
 {
     pthread_mutex_lock(&lock);
+    is_ignored = true;
     oriel_gpu_watch.loads = &constant_count;
     oriel_gpu_watch.loads_without_driver = constant_count;
     pthread_mutex_unlock(&lock);
@@ -46,7 +49,7 @@ bool oriel_gpu_notice(void)
         loads_seen = loads;
         oriel_gpu = oriel_cuda_if_loaded();
     }
-    if (oriel_gpu == NULL && count != NULL) {
+    if (oriel_gpu == NULL && count != NULL && !is_ignored) {
         oriel_gpu_watch.loads = count;
         oriel_gpu_watch.loads_without_driver = loads;
     }

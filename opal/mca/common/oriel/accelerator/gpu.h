@@ -86,7 +86,8 @@ const oriel_gpu_driver_t *oriel_compat_accelerator(void);
 /** At start-up: use `preferred`, or if that is NULL the CUDA driver, once the process loads it. */
 void oriel_gpu_start(const oriel_gpu_driver_t *preferred);
 
-/** From now on, take all memory for host memory. Call it in place of oriel_gpu_start. */
+/** Make oriel_gpu_is_possible false from now on, even if another component calls oriel_gpu_start.
+ */
 void oriel_gpu_ignore(void);
 
 /* A program may load its driver between any two MPI calls. There is none while the linker's count

@@ -213,7 +213,7 @@ static int overlaps_object(struct dl_phdr_info *object, size_t size, void *conte
 static bool hooks_cover(range_t pages)
 {
     size_t page = oriel_page_size();
-    oriel_gpu_allocation_t found;
+    oriel_gpu_allocation_t found = {0};
     if (pages.length > MAX_PROVEN_PAGES * page || hooks != HOOKS_ON) {
         return false;
     }
