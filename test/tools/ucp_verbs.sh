@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# btl ucp on Soft-RoCE: stale pages, read-only memory, eviction, small limits and emulated atomics.
+# Then orielrun --check between two hosts there, and the BTL's calls again on UCX 1.22.
+# needs: all test/ucp/calls test/tools/loads_ucx test/tools/put_rounds
+# full: 1200
+source test/tools/common.bash
+
+if [[ ! -f $build/lib/oriel/mca_btl_ucp.so ]]; then
+    echo 'built without UCX'
+    exit 77
+fi
+
+# on_verbs [LIBRARY_PATH]
+on_verbs() {
+    local status=0
+    output=$(test/guest test/ucp/on_verbs "$build" "$@" 2>&1) || status=$?
+    if ((status != 0)); then
+        echo "$output"
+        exit "$status"
+    fi
+    output_has $'remap passed\nread_only passed\nevict passed\nthreads passed\nabsent passed'
+    output_has 'the adapter carried them'
+    output_lacks 'UCX  ERROR'
+}
+
+on_verbs
+output_has 'stays down: UCX would emulate atomics'
+output_has 'ulimit -l is 8192 KiB'
+output_has 'ulimit -l is 64 KiB'
+output_has 'ok       btl ucp        right data; a computing target is not served'
+
+source test/ucp/newest_ucx.bash
+on_verbs "$newest_ucx"
