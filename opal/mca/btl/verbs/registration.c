@@ -81,6 +81,9 @@ static struct ibv_mr *pin_gpu(const oriel_gpu_allocation_t *allocation, void *pa
         errno = EFAULT;
         return NULL;
     }
+    /* Without that module, only a request for writing is sure to fail. Before Linux 6.2 one for
+     * reading is given zeros, in place of the inaccessible pages that reserve a GPU's addresses. */
+    rights |= IBV_ACCESS_LOCAL_WRITE;
     struct ibv_mr *region = ibv_reg_mr(domain, pages, size, rights);
     int error = errno;
     int fd = region == NULL && driver->export_dmabuf != NULL
