@@ -41,6 +41,7 @@ include test/Makefile.am
 include test/rcache/Makefile.am
 include test/btl_strict/Makefile.am
 include test/gpu/Makefile.am
+include test/verbs/Makefile.am
 include opal/mca/btl/ucp/Makefile.am
 include opal/mca/btl/verbs/Makefile.am
 

@@ -2,9 +2,13 @@
  * lazy deregistration off. */
 #include "test/rcache/driver.h"
 
+#include "opal/mca/common/oriel/compat/rcache.h"
+#include "test/gpu/cuda_calls.h"
+
 #include "opal/memoryhooks/memory.h"
 
 #include <dirent.h>
+#include <dlfcn.h>
 #include <string.h>
 
 enum { SIZE = 64 << 10 };
@@ -75,6 +79,37 @@ static void flags_find_and_failure(char *memory)
     close_device(&device);
 }
 
+/* The flag asks for caching by allocation. The stand-in driver reuses addresses. */
+static void gpu_flag(char *memory, const char *driver)
+{
+    struct {
+        ALL_CUDA_CALLS(ORIEL_CUDA_POINTER)
+    } cu;
+    void *library = dlopen(driver, RTLD_NOW);
+    CHECK(library != NULL);
+#define RESOLVE(name, parameters) *(void **) &cu.name = dlsym(library, #name);
+    ALL_CUDA_CALLS(RESOLVE)
+    oriel_cu_context_t context;
+    CHECK(!cu.cuInit(0) && !cu.cuDevicePrimaryCtxRetain(&context, 0)
+          && !cu.cuCtxSetCurrent(context));
+
+    device_t device = {0};
+    open_device(&device, "gpu");
+    long before = latest_serial();
+    for (int allocation = 1; allocation <= 2; allocation++) {
+        oriel_cu_address_t address;
+        CHECK(cu.cuMemAlloc_v2(&address, SIZE) == 0);
+        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
+        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
+        CHECK(latest_serial() == before + allocation && device.pinned == 1);
+        CHECK(cu.cuMemFree_v2(address) == 0);
+    }
+    /* Of memory that the driver does not know, nothing would tell the release. */
+    let_go(hold(&device, memory, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
+    CHECK(device.pinned == 1);
+    close_device(&device);
+}
+
 static void a_name_is_a_cache(char *memory)
 {
     device_t first = {0}, second = {0}, other = {0};
@@ -126,7 +161,7 @@ static bool has_userfaultfd(void)
 int main(int argc, char **argv)
 {
     int level;
-    bool is_lazy = argc == 1;
+    bool is_lazy = argc != 2;
     MPI_Init(&argc, &argv);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &level);
     /* No BTL has asked for a cache so far. */
@@ -137,6 +172,9 @@ int main(int argc, char **argv)
         counters_count(memory);
         flags_find_and_failure(memory);
         a_name_is_a_cache(memory);
+        if (argc == 3) {
+            gpu_flag(memory, argv[2]);
+        }
     }
     pool_registers_once(is_lazy);
     CHECK(!has_userfaultfd());

@@ -9,21 +9,27 @@ With `sanitizers` it runs on each one's build of Oriel, in place of the main bui
 
 A program that runs on five ranks or more, with no setting or argument, is taken to run on any
 number. Under --full it then also runs as a crowd of 64, on the direct route.
+
+What runs across hosts by RDMA, with no setting of a BTL, also runs on Soft-RoCE under --full.
 """
 
 import itertools
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from model import BUILD, JOBS, ROOT, Test
-from routes import HOSTS, ROUTES, deal, why_not
+from routes import GUEST, HOSTS, ROUTES, deal, why_not
 from sanitizers import FLAGS, sanitizer_prefix
 
 FULL_SECONDS = 600
 CROWD_RANKS = 64
+GUEST_SECONDS = 1800
+GUEST_RANKS = 4
+GUEST_ROUTE_FOR = {"strict-mixed": "verbs", "ucp": "verbs", "ucp-pml-ucx": "verbs-pml-ucx"}
+TOO_LARGE_FOR_GUEST = ("endurance", "huge")
 
 
 class HeaderError(Exception):
@@ -86,7 +92,7 @@ def launch_command(route_name: str, ranks: int, header: Header, build: Path = BU
     for name, value in mca.items():
         command += ["--mca", name, value]
     if route.across_hosts:
-        command = [HOSTS, *command, "-H", deal(ranks)]
+        command = [GUEST if route.in_guest else HOSTS, *command, "-H", deal(ranks)]
     return ["env", "HOSTS_SHARE_PIDS=1", *command] if route.share_pids else command
 
 
@@ -102,11 +108,12 @@ def test_of(program: str, header: Header, route: str, ranks: int, sanitizer: str
         name = f"{sanitizer}/{name}"
         command = [*sanitizer_prefix(), *command]
         targets = [f"{sanitizer}:{target}" for target in targets]
+    seconds = FULL_SECONDS if header.full else Test.seconds
     return Test(
         name,
         command,
         targets=tuple(targets),
-        seconds=FULL_SECONDS if header.full else Test.seconds,
+        seconds=GUEST_SECONDS if ROUTES[route].in_guest else seconds,
         full=header.full,
         aborts=header.aborts,
         output=header.output,
@@ -121,13 +128,28 @@ def crowd_of(headers: list[Header]) -> Header:
     return Header([CROWD_RANKS], ["direct"] if scales and on_one_node else [], full=True)
 
 
+def in_guest(headers: list[Header]) -> Iterator[Header]:
+    """Each variant once, on the most ranks that emulation allows."""
+    variants: dict[str, Header] = {}
+    for header in headers:
+        if header.sanitizers or any(name.startswith("btl_") for name in header.mca):
+            continue
+        ranks = [min(max(header.ranks), GUEST_RANKS)]
+        for route in filter(None, map(GUEST_ROUTE_FOR.get, header.routes)):
+            key = repr((route, header.arguments, header.mca))
+            if key not in variants or variants[key].ranks < ranks:
+                variants[key] = replace(header, ranks=ranks, routes=[route], full=True)
+    yield from variants.values()
+
+
 def tests_of(source: Path) -> Iterator[Test]:
     program = f"{source.parent.name}/{source.stem}"
     lines = re.findall(r"^// run:(.*)", source.read_text(), re.MULTILINE)
     if not lines:
         raise HeaderError("it has no '// run:' line")
     headers = [parse_header(line) for line in lines]
-    for header in [*headers, crowd_of(headers)]:
+    emulated = in_guest([] if source.stem in TOO_LARGE_FOR_GUEST else headers)
+    for header in [*headers, crowd_of(headers), *emulated]:
         builds: list[str | None] = [*header.sanitizers] or [None]
         for sanitizer, route, ranks in itertools.product(builds, header.routes, header.ranks):
             yield test_of(program, header, route, ranks, sanitizer)

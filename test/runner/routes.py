@@ -7,6 +7,7 @@ from execute import succeeds
 from model import BUILD, ROOT
 
 HOSTS = str(ROOT / "test/hosts")
+GUEST = str(ROOT / "test/guest")
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Route:
     across_hosts: bool = False
     share_pids: bool = False  # btl strict reaches only processes that it can see
     environment: dict[str, str] = field(default_factory=dict)
+    in_guest: bool = False  # its hosts are those of test/guest
 
 
 NO_POOL = {"mpool_oriel_enable": "0"}
@@ -40,6 +42,7 @@ OFI_MESSAGES = OFI | {"btl": "self,ofi", "btl_ofi_mode": "2", "osc_rdma_link": "
 # A large message then stays in its sender's memory for long.
 SMALL_BUFFERS = {"btl_tcp_sndbuf": "16384", "btl_tcp_rcvbuf": "16384"}
 UCP = {"btl": "self,vader,tcp,ucp", "pml": "ob1"}
+VERBS = {"btl": "self,vader,tcp,verbs", "pml": "ob1", "mpi_yield_when_idle": "1"}
 
 ROUTES = {
     "direct": Route({}),
@@ -59,6 +62,10 @@ ROUTES = {
     "ofi-message": Route(OFI_MESSAGES, environment=SOCKETS),
     "ucp": Route(UCP, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
     "ucp-pml-ucx": Route(UCP | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}),
+    "verbs": Route(VERBS, across_hosts=True, in_guest=True),
+    "verbs-pml-ucx": Route(
+        VERBS | UCX, across_hosts=True, environment={"UCX_TLS": "tcp,self"}, in_guest=True
+    ),
 }
 
 
@@ -76,12 +83,14 @@ def why_no_hosts() -> str | None:
 
 
 @cache
-def has_ucx() -> bool:
+def is_built_with(library: str) -> bool:
     """Asks configure's result, since the tests are listed before anything is built."""
-    return 'S["HAVE_UCX_TRUE"]=""' in (BUILD / "config.status").read_text()
+    return f'S["HAVE_{library}_TRUE"]=""' in (BUILD / "config.status").read_text()
 
 
 def why_not(route: Route) -> str | None:
-    if "ucp" in route.mca.get("btl", "") and not has_ucx():
+    if "ucp" in route.mca.get("btl", "") and not is_built_with("UCX"):
         return "built without UCX"
+    if route.in_guest:
+        return None if is_built_with("VERBS") else "built without libibverbs"
     return why_no_hosts() if route.across_hosts else None

@@ -7,6 +7,7 @@ from model import ROOT, Test
 SUITES = ("mpich", "mpich-datatypes", "coarrays", "coarray-idioms")
 ROUTES = ("direct", "hosts", "strict")
 SECONDS = 3600
+GUEST_SECONDS = 4 * 3600
 
 
 def suite_tests() -> Iterator[Test]:
@@ -14,3 +15,5 @@ def suite_tests() -> Iterator[Test]:
         for route in ROUTES:
             command = [str(ROOT / "test/suites/run"), suite, route]
             yield Test(f"suites/{suite}:{route}", command, ("all",), SECONDS, full=True)
+    command = [str(ROOT / "test/suites/run"), "mpich", "verbs"]
+    yield Test("suites/mpich:verbs", command, ("all",), GUEST_SECONDS, full=True)

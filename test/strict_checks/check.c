@@ -17,6 +17,8 @@ static struct {
     {"atomics", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"bytes_read", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"round_trips", MPI_T_PVAR_CLASS_COUNTER, NULL},
+    {"completions", MPI_T_PVAR_CLASS_COUNTER, NULL},
+    {"connections", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"refusals", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"registrations", MPI_T_PVAR_CLASS_COUNTER, NULL},
     {"registrations_live", MPI_T_PVAR_CLASS_LEVEL, NULL},
@@ -31,6 +33,12 @@ void check_failed(const char *text, const char *file, int line)
     exit(EXIT_FAILURE);
 }
 
+const char *btl_name(void)
+{
+    const char *name = getenv("ORIEL_TEST_BTL");
+    return name ? name : "strict";
+}
+
 void check_start(bool threads)
 {
     int level = threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, provided;
@@ -42,11 +50,13 @@ void check_start(bool threads)
     for (int i = 0; i < COUNTERS; i++) {
         char name[64];
         int index, count;
-        snprintf(name, sizeof name, "btl_strict_%s", counters[i].name);
-        if (MPI_T_pvar_get_index(name, counters[i].class, &index) != MPI_SUCCESS) {
-            check_failed("btl strict is loaded", __FILE__, __LINE__);
+        snprintf(name, sizeof name, "btl_%s_%s", btl_name(), counters[i].name);
+        if (MPI_T_pvar_get_index(name, counters[i].class, &index) == MPI_SUCCESS) {
+            MPI_T_pvar_handle_alloc(session, index, NULL, &counters[i].handle, &count);
         }
-        MPI_T_pvar_handle_alloc(session, index, NULL, &counters[i].handle, &count);
+    }
+    if (!counters[0].handle) {
+        check_failed("the BTL is loaded", __FILE__, __LINE__);
     }
 }
 
@@ -65,6 +75,7 @@ unsigned long counter(const char *name)
         CHECK(i < COUNTERS);
     }
     unsigned long value;
-    CHECK(MPI_T_pvar_read(session, counters[i].handle, &value) == MPI_SUCCESS);
+    CHECK(counters[i].handle
+          && MPI_T_pvar_read(session, counters[i].handle, &value) == MPI_SUCCESS);
     return value;
 }

@@ -15,7 +15,10 @@ void check_finish(void);
 
 _Noreturn void check_failed(const char *text, const char *file, int line);
 
-/** btl_strict_NAME: a sum since check_start, or a level. */
+/** "strict", or what ORIEL_TEST_BTL names. */
+const char *btl_name(void);
+
+/** The BTL's counter of that name: a sum since check_start, or a level. */
 unsigned long counter(const char *name);
 
 #endif /* STRICT_CHECK_H */

@@ -9,30 +9,33 @@
 mca_btl_base_module_t *btl;
 strict_endpoint_t *target;
 
-static void find_btl(void)
+strict_endpoint_t *endpoint_of(int peer_rank)
 {
     mca_bml_base_endpoint_t *peer =
-        mca_bml_base_get_endpoint(ompi_comm_peer_lookup(MPI_COMM_WORLD, TARGET));
+        mca_bml_base_get_endpoint(ompi_comm_peer_lookup(MPI_COMM_WORLD, peer_rank));
     for (size_t i = 0; i < mca_bml_base_btl_array_get_size(&peer->btl_rdma); i++) {
         mca_bml_base_btl_t *route = &peer->btl_rdma.bml_btls[i];
-        if (strcmp(route->btl->btl_component->btl_version.mca_component_name, "strict") == 0) {
+        if (strcmp(route->btl->btl_component->btl_version.mca_component_name, btl_name()) == 0) {
             btl = route->btl;
-            target = route->btl_endpoint;
+            return route->btl_endpoint;
         }
     }
-    CHECK(btl != NULL);
+    check_failed("the BTL reaches that rank", __FILE__, __LINE__);
 }
 
 int rig_main(int argc, char **argv, const scenario_t *scenarios)
 {
     check_start(true);
-    CHECK(argc == 2 && ranks == 2);
-    find_btl();
-    while (strcmp(scenarios->name, argv[1]) != 0) {
-        CHECK((++scenarios)->name != NULL);
+    CHECK(argc >= 2 && ranks == 2);
+    target = endpoint_of(TARGET);
+    for (int i = 1; i < argc; i++) {
+        const scenario_t *scenario = scenarios;
+        while (strcmp(scenario->name, argv[i]) != 0) {
+            CHECK((++scenario)->name != NULL);
+        }
+        scenario->run();
+        barrier();
     }
-    scenarios->run();
-    barrier();
     check_finish();
     return 0;
 }
@@ -61,7 +64,9 @@ local_t make_local(size_t pages, uint32_t rights)
 
 remote_t share(local_t memory)
 {
-    remote_t remote = {(uintptr_t) memory.words, *memory.handle};
+    remote_t remote = {(uintptr_t) memory.words, {0}};
+    CHECK(btl->btl_registration_handle_size <= sizeof remote.handle);
+    memcpy(&remote.handle, memory.handle, btl->btl_registration_handle_size);
     MPI_Bcast(&remote, sizeof remote, MPI_BYTE, TARGET, MPI_COMM_WORLD);
     return remote;
 }

@@ -1,4 +1,4 @@
-/* Driving btl strict directly, on two ranks: rank 0 is the origin and rank 1 the target. */
+/* Driving a BTL directly, on two ranks: rank 0 is the origin and rank 1 the target. */
 #ifndef STRICT_RIG_H
 #define STRICT_RIG_H
 
@@ -30,8 +30,11 @@ typedef struct {
 extern mca_btl_base_module_t *btl;
 extern strict_endpoint_t *target;
 
-/** Run the scenario that the first argument names, on every rank. The list ends with zeros. */
+/** Run the scenarios that the arguments name, on every rank. The list ends with zeros. */
 int rig_main(int argc, char **argv, const scenario_t *scenarios);
+
+/** Also sets `btl`. */
+strict_endpoint_t *endpoint_of(int peer_rank);
 
 void *map_pages(size_t count);
 strict_handle_t *try_register(void *base, size_t size, uint32_t rights);

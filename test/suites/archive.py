@@ -13,6 +13,7 @@ from model import SKIP_STATUS
 RELEASE = platform.freedesktop_os_release()
 CODENAME = RELEASE.get("VERSION_CODENAME", "")
 CACHE = Path(os.environ.get("ORIEL_SUITES_CACHE", "~/.cache/oriel-suites")).expanduser().resolve()
+SOURCE_CODENAME = "bookworm"  # whatever the system, since sources differ in layout
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
@@ -62,7 +63,7 @@ def source(package: str) -> Path:
         state = Path(scratch)
         (state / "lists/partial").mkdir(parents=True)
         (state / "sources.list").write_text(
-            f"deb-src [signed-by={KEYRING}] {mirror()} {CODENAME} main\n"
+            f"deb-src [signed-by={KEYRING}] {mirror()} {SOURCE_CODENAME} main\n"
         )
         apt = ["apt-get", "-q", f"-oDir::Etc::SourceList={state}/sources.list"]
         apt += ["-oDir::Etc::SourceParts=-", f"-oDir::State::Lists={state}/lists"]

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from case import matches
+from mpich import LONG_TESTS
 
 
 @dataclass(frozen=True)
@@ -13,13 +14,14 @@ class Excuse:
 
 
 # On the others, a get from an allocated window is done when it returns.
-REMOTE_ROUTES = "message hosts* strict* ofi ucp*"
+REMOTE_ROUTES = "message hosts* strict* ofi ucp* verbs*"
 # Where an origin reaches a window without its target's help.
-UNAIDED_ROUTES = "direct mailbox nocma strict* ofi ucp*"
+UNAIDED_ROUTES = "direct mailbox nocma strict* ofi ucp* verbs*"
 
 EXCUSES = (
     Excuse("rma/rmanull", "locks MPI_PROC_NULL, which libmpi refuses before Oriel is called"),
     Excuse("rma/badrma", "accumulates nothing between unlike types, which libmpi refuses"),
+    Excuse(LONG_TESTS, "millions of operations, which emulation makes hours", "verbs*"),
     Excuse("image_fail_*", "kills an image, which needs a fault-tolerant MPI"),
     Excuse("sendget_convert_*", "reads a get's buffer before the unlock", REMOTE_ROUTES),
     Excuse("increment_my_neighbor", "races with its target's initial stores", UNAIDED_ROUTES),

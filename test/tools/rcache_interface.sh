@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
 # rcache oriel as a BTL sees it, and its benchmark.
-# needs: all test/rcache/interface test/bench/rcache_hit
+# needs: all test/rcache/interface test/bench/rcache_hit test/gpu/libcuda.so.1
 source test/tools/common.bash
 
 alone=("$orielrun" -n 1 --mca pml ob1 --mca btl self)
 
-succeeds "${alone[@]}" "$build/test/rcache/interface"
+succeeds "${alone[@]}" "$build/test/rcache/interface" gpu "$build/test/gpu/libcuda.so.1"
 output_is ''
 succeeds "${alone[@]}" --mca rcache_oriel_monitor userfaultfd --mca rcache_oriel_print_stats 1 \
     "$build/test/rcache/interface"

@@ -29,6 +29,9 @@ enum route route(void)
         {"ofi", ROUTE_OFI},
         {"ucp", ROUTE_UCP},
         {"ucp-pml-ucx", ROUTE_UCP},
+        /* The same is expected of these, and what verbs.h adds. */
+        {"verbs", ROUTE_UCP},
+        {"verbs-pml-ucx", ROUTE_UCP},
     };
     const char *name = getenv("ORIEL_TEST_ROUTE");
     if (!WITH_ORIEL || !name) {

@@ -2,6 +2,7 @@
  * the route under test carried its operations. */
 #include "check.h"
 #include "route.h"
+#include "verbs.h"
 #include "watch.h"
 
 static int expect_oriel(int error, const MPI_Win *win)
@@ -74,6 +75,7 @@ static void expect_route_used(void)
         expect_carried(~host);
         AT_LEAST(total(counter_read(RCACHE_MISSES)), reached_other_host);
     }
+    expect_verbs_used(reached_other_host);
     if (route() == ROUTE_HOSTS) {
         expect_carried(~host);
         if (ranks >= 3) {
@@ -87,6 +89,7 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     int error = PMPI_Init_thread(argc, argv, required, provided);
     if (route() != ROUTE_UNKNOWN) {
         counters_open();
+        verbs_watch();
     }
     return error;
 }

@@ -1,0 +1,17 @@
+#!/usr/bin/env bash
+# Every operation and epoch on Soft-RoCE, and GPU memory on stand-ins.
+# needs: all verbs-checks test/mpi/operations test/mpi/pscw
+# full: 1500
+source test/tools/verbs.bash
+
+sends 1000 job "$build/test/mpi/operations"
+sends 100 job "$build/test/mpi/pscw"
+sends 1000 job "$build/test/verbs/gpu"
+
+# Nobody names it, and it still comes before btl ucp. Here pml ucx has patched libc before it.
+unset OMPI_MCA_btl
+sends 1000 job --mca btl ^ofi,uct,openib --mca btl_base_verbose 10 --mca pml ucx \
+    --mca opal_common_ucx_tls any --mca opal_common_ucx_devices any -x UCX_TLS=tcp,self \
+    "$build/test/verbs/memory" remap
+output_has 'btl verbs: chose rxe0:1'
+output_lacks 'init of component ucp returned success'
