@@ -10,6 +10,9 @@ AC_DEFUN([ORIEL_FIND_UCX], [
             [/*], [UCX_CPPFLAGS=-I$with_ucx/include
                    UCX_LIBS="-L$with_ucx/lib -Wl,-rpath,$with_ucx/lib"],
             [AC_MSG_ERROR([--with-ucx takes an absolute path, not '$with_ucx'.])])
+    dnl As system headers, since those of UCX 1.22 do not compile under -Wextra -Werror. Naming
+    dnl /usr/include that way would break the compiler's own order.
+    UCX_CPPFLAGS=`echo " $UCX_CPPFLAGS " | sed 's, -I/usr/*include , ,g; s, -I, -isystem ,g'`
     UCX_LIBS="$UCX_LIBS -lucp -lucs -lucm"
 
     AC_MSG_CHECKING([for UCX 1.13 or later])

@@ -28,6 +28,9 @@ output_has 'stays down: UCX would emulate atomics'
 output_has 'ulimit -l is 8192 KiB'
 output_has 'ulimit -l is 64 KiB'
 output_has 'ok       btl ucp        right data; a computing target is not served'
+if [[ -f $build/lib/oriel/mca_btl_verbs.so ]]; then
+    output_has 'ok       btl verbs      right data; a computing target is served'
+fi
 
 source test/ucp/newest_ucx.bash
 on_verbs "$newest_ucx"
