@@ -1,8 +1,8 @@
-/* The host's rcache interface, and the counters through MPI_T. With an argument, the job has turned
- * lazy deregistration off. */
+/* The host's rcache interface, and the counters through MPI_T. The arguments are none, `gpu
+ * DRIVER`, `displaced`, or `eager` in a job that has turned lazy deregistration off. */
 #include "test/rcache/driver.h"
 
-#include "opal/mca/common/oriel/compat/rcache.h"
+#include "opal/mca/common/oriel/compat/series.h"
 #include "test/gpu/cuda_calls.h"
 
 #include "opal/memoryhooks/memory.h"
@@ -10,6 +10,8 @@
 #include <dirent.h>
 #include <dlfcn.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 
 enum { SIZE = 64 << 10 };
 
@@ -99,13 +101,13 @@ static void gpu_flag(char *memory, const char *driver)
     for (int allocation = 1; allocation <= 2; allocation++) {
         oriel_cu_address_t address;
         CHECK(cu.cuMemAlloc_v2(&address, SIZE) == 0);
-        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
-        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
+        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_GPU_MEMORY));
+        let_go(hold(&device, (void *) address, SIZE, ORIEL_RCACHE_GPU_MEMORY));
         CHECK(latest_serial() == before + allocation && device.pinned == 1);
         CHECK(cu.cuMemFree_v2(address) == 0);
     }
     /* Of memory that the driver does not know, nothing would tell the release. */
-    let_go(hold(&device, memory, SIZE, ORIEL_RCACHE_DEVICE_MEMORY));
+    let_go(hold(&device, memory, SIZE, ORIEL_RCACHE_GPU_MEMORY));
     CHECK(device.pinned == 1);
     close_device(&device);
 }
@@ -144,6 +146,31 @@ static void pool_registers_once(bool is_lazy)
     close_device(&device);
 }
 
+static bool hooks_are_displaced;
+
+/* As another library's patch would, it can go straight to the kernel. */
+int munmap(void *addr, size_t len)
+{
+    if (hooks_are_displaced) {
+        return (int) syscall(SYS_munmap, addr, len);
+    }
+    __typeof__(munmap) *real;
+    *(void **) &real = dlsym(RTLD_NEXT, "munmap");
+    return real(addr, len);
+}
+
+static void displaced_hooks(void)
+{
+    hooks_are_displaced = true;
+    device_t device = {0};
+    open_device(&device, "displaced");
+    char *memory = map_pages(NULL, SIZE, 0);
+    long serial = use(&device, memory, SIZE);
+    CHECK(munmap(memory, SIZE) == 0);
+    CHECK(use(&device, map_pages(memory, SIZE, MAP_FIXED_NOREPLACE), SIZE) != serial);
+    close_device(&device);
+}
+
 static bool has_userfaultfd(void)
 {
     bool found = false;
@@ -167,6 +194,11 @@ int main(int argc, char **argv)
     /* No BTL has asked for a cache so far. */
     CHECK(opal_mem_hooks_support_level() == 0 && !has_userfaultfd());
 
+    if (argc == 2 && strcmp(argv[1], "displaced") == 0) {
+        displaced_hooks();
+        MPI_T_finalize();
+        return MPI_Finalize();
+    }
     if (is_lazy) {
         char *memory = map_pages(NULL, 5 * SIZE, 0);
         counters_count(memory);

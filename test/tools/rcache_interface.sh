@@ -11,6 +11,8 @@ succeeds "${alone[@]}" --mca rcache_oriel_monitor userfaultfd --mca rcache_oriel
     "$build/test/rcache/interface"
 output_has 'hits=10 misses=5 evictions=3 invalidations=1'
 succeeds "${alone[@]}" --mca mpi_leave_pinned 0 "$build/test/rcache/interface" eager
+succeeds "${alone[@]}" --mca rcache_oriel_print_stats 1 "$build/test/rcache/interface" displaced
+output_lacks monitor=hooks
 
 succeeds "${alone[@]}" "$build/test/bench/rcache_hit" 1000
 output_has 'rcache_hit 100000 random'

@@ -6,8 +6,8 @@ source test/tools/verbs.bash
 
 memory=$build/test/verbs/memory
 
-memlock=8192 sends 10000 job "$memory" computing read_only_target remap fork evict pool \
-    read_only_origin
+memlock=8192 sends 10000 job "$memory" idle computing read_only_target remap fork evict \
+    pool read_only_origin
 output_is ''
 sends 1000 job --mca rcache_oriel_monitor userfaultfd "$memory" raw_remap
 

@@ -46,7 +46,7 @@ static long pinned_bytes(void)
         kib = strncmp(line, "VmPin:", 6) == 0 ? strtol(line + 6, NULL, 10) : kib;
     }
     fclose(file);
-    return kib << 10;
+    return kib * 1024;
 }
 
 static void wait_for(const atomic_int *done, int count)

@@ -89,8 +89,8 @@ static bool has_service_thread(void)
     return found;
 }
 
-/* Neither messages nor a window within a node start the BTL. */
-static void expect_idle(void)
+/* Neither messages nor a window within a node start the BTL. This part must come first. */
+static void idle(void)
 {
     int64_t *word;
     MPI_Win own;
@@ -223,6 +223,20 @@ static void raw_remap(void)
     remap_up_to(SYSTEM_CALL);
 }
 
+/* For a PML with a registration cache of its own, which must still hear of releases. */
+static void sends(void)
+{
+    char *memory = map(NULL, MIB);
+    for (char value = 1; value <= 3; value++) {
+        memset(memory, rank == 0 ? value : 0, MIB);
+        MPI_Bcast(memory, MIB, MPI_BYTE, 0, MPI_COMM_WORLD);
+        expect_samples(memory, MIB, value);
+        EXPECT(munmap(memory, MIB), 0);
+        map(memory, MIB);
+        moved += MIB;
+    }
+}
+
 /* The parent writes to attached pages while a child shares them, and the device must follow. */
 static void forked(void)
 {
@@ -336,7 +350,9 @@ static void run(const char *name)
     static const struct {
         const char *name;
         void (*run)(void);
-    } parts[] = {{"computing", computing},
+    } parts[] = {{"idle", idle},
+                 {"computing", computing},
+                 {"sends", sends},
                  {"remap", remap},
                  {"raw_remap", raw_remap},
                  {"fork", forked},
@@ -353,7 +369,7 @@ static void run(const char *name)
     long packets = verbs_packets();
     MPI_Barrier(MPI_COMM_WORLD);
     moved = 0;
-    win = parts[i].run != computing ? open_dynamic() : MPI_WIN_NULL;
+    win = parts[i].run != idle && parts[i].run != computing ? open_dynamic() : MPI_WIN_NULL;
     parts[i].run();
     if (win != MPI_WIN_NULL) {
         close_window(&win);
@@ -365,7 +381,6 @@ int main(int argc, char **argv)
 {
     start(1, argv, MPI_THREAD_SINGLE);
     EXPECT(ranks, 2);
-    expect_idle();
     for (int i = 1; i < argc; i++) {
         run(argv[i]);
     }

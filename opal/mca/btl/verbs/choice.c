@@ -53,7 +53,7 @@ size_t oriel_verbs_choose(const oriel_verbs_candidate_t *candidates, size_t coun
             best = &candidates[i];
         }
     }
-    for (size_t i = 0;; i = (i + 1) % count) {
+    for (size_t i = 0;; i = i + 1 < count ? i + 1 : 0) {
         if (share_network(&candidates[i], best) && candidates[i].distance == best->distance
             && local_rank-- == 0) {
             return i;
