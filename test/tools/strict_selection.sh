@@ -8,5 +8,5 @@ succeeds "$orielrun" --mca btl self,vader,strict "${program[@]}"
 
 for selection in '' '^tcp' self,vader; do
     fails "$orielrun" ${selection:+--mca btl "$selection"} "${program[@]}"
-    output_has 'check failed: btl strict is loaded'
+    output_has 'check failed: the BTL is loaded'
 done
