@@ -16,7 +16,7 @@ language = -std=c11 -pthread $(warnings)
 AM_CFLAGS = $(language) -O2 -fPIC
 
 # Shared objects are Automake "programs": Libtool would tie them to their installed path.
-componentdir = $(libdir)/oriel
+componentdir = $(libdir)/oriel$(shell $(srcdir)/config/choose-subfolder "$(DESTDIR)$(libdir)/oriel")
 component_PROGRAMS =
 component_SCRIPTS =
 component_DATA =

@@ -10,8 +10,6 @@ write_orielrun = $(srcdir)/%D%/write_launcher "$(2)" >"$(1).new" && chmod 755 "$
 bin/orielrun: $(srcdir)/%D%/orielrun.in $(srcdir)/%D%/write_launcher host.env
 	$(AM_V_GEN)$(MKDIR_P) bin && $(call write_orielrun,$@,../lib/oriel)
 
-dist_man1_MANS = %D%/orielrun.1
-
 # orielrun --check: a script and an MPI program, both beside the components.
 component_DATA += lib/oriel/check.bash
 component_PROGRAMS += lib/oriel/oriel-probe
@@ -31,16 +29,32 @@ $(lib_oriel_oriel_probe_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
 modulefilesdir = $(datadir)/modules/modulefiles
 modulefile = $(DESTDIR)$(modulefilesdir)/oriel/$(PACKAGE_VERSION)
 
-install-exec-local:
-	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(modulefilesdir)/oriel"
+# Several builds may share a prefix (config/choose-subfolder). Each has a launcher among its
+# components. The one in bindir and the module file are of the last that was installed, and lead to
+# the others.
+component_DATA += lib/oriel/built-for
+
+lib/oriel/built-for: host.env
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && . ./host.env \
+	    && printf '%s\n' "$$OSC_NAME $$SETTINGS_PASS_A_SHELL $$MPIRUN" >$@
+
+install-exec-local: spare-foreign-files
+	$(MKDIR_P) "$(DESTDIR)$(bindir)" "$(DESTDIR)$(componentdir)" "$(DESTDIR)$(modulefilesdir)/oriel"
+	$(call write_orielrun,$(DESTDIR)$(componentdir)/orielrun,.)
 	components=$$(realpath -m --relative-to="$(DESTDIR)$(bindir)" "$(DESTDIR)$(componentdir)") \
 	    && $(call write_orielrun,$(DESTDIR)$(bindir)/orielrun,$$components)
 	$(srcdir)/%D%/write_modulefile "$(bindir)" "$(componentdir)" >"$(modulefile)"
 	chmod 644 "$(modulefile)"
 
-.PHONY: uninstall-orielrun
-uninstall-orielrun:
-	rm -f "$(DESTDIR)$(bindir)/orielrun" "$(modulefile)"
+.PHONY: install-manual-page uninstall-orielrun
+install-manual-page:
+	$(MKDIR_P) "$(DESTDIR)$(mandir)/man1"
+	$(INSTALL_DATA) $(srcdir)/%D%/orielrun.1 "$(DESTDIR)$(mandir)/man1"
+
+uninstall-orielrun: spare-foreign-files
+	rm -f "$(DESTDIR)$(componentdir)/orielrun"
+	$(has_other_builds) \
+	    || rm -f "$(DESTDIR)$(bindir)/orielrun" "$(modulefile)" "$(DESTDIR)$(mandir)/man1/orielrun.1"
 
 installcheck-local:
 	"$(DESTDIR)$(bindir)/orielrun" --check
