@@ -15,7 +15,7 @@ int main(void)
     /* Without a call, the linker may leave the libraries out. */
     MPI_Initialized(&is_initialized);
     if (!oriel_compat_fits(lookup, why, sizeof why)) {
-        printf("With these headers, Oriel would be %s.\n", why);
+        printf("no\nWith these headers, Oriel would be %s.\n", why);
         return 1;
     }
     return 0;

@@ -12,6 +12,18 @@ AC_DEFUN([ORIEL_ADD_PACKAGE], [
     HOST_LIBS="$HOST_LIBS -l$2"
 ])
 
+dnl ORIEL_FIND_LIBRARY(NAME, SYMBOL-PREFIX, PACKAGE, LIBRARY, HEADER, FUNCTION)
+dnl Open MPI 4.1 may hold a renamed copy of the library, whose objects no other copy can handle.
+dnl Oriel then calls that one. Sets oriel_NAME to "internal" or "external", as Open MPI says it.
+AC_DEFUN([ORIEL_FIND_LIBRARY], [
+    ORIEL_TRY_LINK([[char $2_$6(void);]], [[$2_$6();]], [oriel_$1=internal], [oriel_$1=external])
+    AS_IF([test $oriel_$1 = external], [
+        ORIEL_ADD_PACKAGE([$3], [$4])
+        ORIEL_REQUIRE_LINK([$1], [[#include <$5>]], [[$6();]],
+            [Install its headers (Debian: lib]m4_bpatsubst([$1], [^lib])[-dev), or add the $1 that Open MPI uses to PKG_CONFIG_PATH.])
+    ])
+])
+
 AC_DEFUN([ORIEL_CHECK_DEPENDENCIES], [
     AC_ARG_VAR([PKG_CONFIG_PATH], [where to look for the PMIx, hwloc and libevent that Open MPI uses])
     AC_PATH_PROGS([PKG_CONFIG], [pkg-config pkgconf], [false])
@@ -19,17 +31,7 @@ AC_DEFUN([ORIEL_CHECK_DEPENDENCIES], [
     ORIEL_REQUIRE_LINK([the libraries of Open MPI], [[#include <mpi.h>]], [[MPI_Finalize();]],
         [Install libopenmpi-dev on Debian.])
 
-    AS_IF([$CALLS_PMIX], [
-        ORIEL_ADD_PACKAGE([pmix], [pmix])
-        ORIEL_REQUIRE_LINK([PMIx], [[#include <pmix.h>]], [[PMIx_Get_version();]],
-            [Install libpmix-dev on Debian, or add the PMIx that Open MPI uses to PKG_CONFIG_PATH.])
-    ])
-
-    ORIEL_ADD_PACKAGE([hwloc], [hwloc])
-    ORIEL_REQUIRE_LINK([hwloc], [[#include <hwloc.h>]], [[hwloc_get_api_version();]],
-        [Install libhwloc-dev on Debian, or add the hwloc that Open MPI uses to PKG_CONFIG_PATH.])
-
-    ORIEL_ADD_PACKAGE([libevent_core], [event_core])
-    ORIEL_REQUIRE_LINK([libevent], [[#include <event2/event.h>]], [[event_get_version();]],
-        [Install libevent-dev on Debian, or add the libevent that Open MPI uses to PKG_CONFIG_PATH.])
+    ORIEL_FIND_LIBRARY([hwloc], [opal_hwloc201], [hwloc], [hwloc], [hwloc.h], [hwloc_get_api_version])
+    ORIEL_FIND_LIBRARY([libevent], [opal_libevent2022], [libevent_core], [event_core],
+                       [event2/event.h], [event_get_version])
 ])

@@ -30,13 +30,23 @@ Choose another with --with-ompi=PREFIX.])])
     AC_SUBST([CONFIG_STATUS_DEPENDENCIES], ['$(srcdir)/opal/mca/common/oriel/compat/$(OMPI_SERIES).env'])
 ])
 
+dnl Sets oriel_ompi_path to the first directory in PATH that has an mpicc.
+AC_DEFUN([ORIEL_SEARCH_PATH], [
+    oriel_ompi_path=$PATH oriel_saved_IFS=$IFS IFS=:
+    for oriel_dir in $PATH; do
+        AS_IF([test -x "$oriel_dir/mpicc" || test -x "$oriel_dir/mpicc.openmpi"],
+              [oriel_ompi_path=`cd "$oriel_dir" && pwd`; break])
+    done
+    IFS=$oriel_saved_IFS
+])
+
 dnl Sets MPICC, MPIRUN, OMPI_VERSION, HOST_CPPFLAGS, HOST_LIBS and, for programs, HOST_RPATH.
 AC_DEFUN([ORIEL_FIND_OMPI], [
     AC_ARG_WITH([ompi], [AS_HELP_STRING([--with-ompi=PREFIX],
-        [build for the Open MPI installed in PREFIX (default: that of the mpicc in PATH)])])
+        [build for the Open MPI installed in PREFIX (default: that of the first mpicc in PATH)])])
     AS_CASE([$with_ompi],
-            [""|yes], [oriel_ompi_path=$PATH],
-            [/*], [oriel_ompi_path=$with_ompi/bin],
+            [""|yes], [ORIEL_SEARCH_PATH],
+            [/*], [oriel_ompi_path=${with_ompi%/}/bin],
             [AC_MSG_ERROR([--with-ompi takes an absolute path, not '$with_ompi'.])])
     ORIEL_OMPI_PROGRAM([MPICC], [mpicc])
     oriel_ompi_path=`AS_DIRNAME(["$MPICC"])`
@@ -60,7 +70,10 @@ AC_DEFUN([ORIEL_FIND_OMPI], [
         PKG_CONFIG_PATH=${PKG_CONFIG_PATH:+$PKG_CONFIG_PATH:}$oriel_dir/pkgconfig
     done
     export PKG_CONFIG_PATH
-    HOST_LIBS="$HOST_LIBS $OMPI_LIBRARIES"
+    dnl Else a program that loads Oriel's libraries before Open MPI's would get the system's hwloc.
+    HOST_LIBS="$HOST_LIBS $HOST_RPATH $OMPI_LIBRARIES"
+    dnl Libraries of their own before glibc 2.34.
+    HOST_LIBS="$HOST_LIBS -ldl -lrt"
     AC_SUBST([OMPI_VERSION])
     AC_SUBST([HOST_CPPFLAGS])
     AC_SUBST([HOST_LIBS])
@@ -74,16 +87,21 @@ AC_DEFUN([ORIEL_ADD_INCLUDE], [
             [test -d "$1" && HOST_CPPFLAGS="$HOST_CPPFLAGS -isystem $1"])
 ])
 
+dnl ORIEL_TRY_LINK(PROLOGUE, BODY, IF-SO, IF-NOT). IF-SO may run ./conftest.
+AC_DEFUN([ORIEL_TRY_LINK], [
+    oriel_saved_CPPFLAGS=$CPPFLAGS oriel_saved_LIBS=$LIBS
+    CPPFLAGS="$HOST_CPPFLAGS $CPPFLAGS" LIBS="$HOST_LIBS $LIBS"
+    AC_LINK_IFELSE([AC_LANG_PROGRAM([$1], [$2])], [$3], [$4])
+    CPPFLAGS=$oriel_saved_CPPFLAGS LIBS=$oriel_saved_LIBS
+])
+
 dnl ORIEL_REQUIRE_LINK(WHAT, PROLOGUE, BODY, ADVICE)
 AC_DEFUN([ORIEL_REQUIRE_LINK], [
     AC_MSG_CHECKING([for $1])
-    oriel_saved_CPPFLAGS=$CPPFLAGS oriel_saved_LIBS=$LIBS
-    CPPFLAGS="$HOST_CPPFLAGS $CPPFLAGS" LIBS="$HOST_LIBS $LIBS"
-    AC_LINK_IFELSE([AC_LANG_PROGRAM([$2], [$3])], [AC_MSG_RESULT([yes])],
+    ORIEL_TRY_LINK([$2], [$3], [AC_MSG_RESULT([yes])],
                    [AC_MSG_RESULT([no])
                     AC_MSG_ERROR([cannot build with $1 (config.log has the details).
 $4])])
-    CPPFLAGS=$oriel_saved_CPPFLAGS LIBS=$oriel_saved_LIBS
 ])
 
 dnl orielrun must know where mpirun's options end and the program's begin. Sets
@@ -102,4 +120,19 @@ AC_DEFUN([ORIEL_LIST_MPIRUN_OPTIONS], [
             [AC_MSG_ERROR([cannot read the options in the output of '$MPIRUN --help all'.])])
     AC_SUBST([MPIRUN_OPTIONS_1])
     AC_SUBST([MPIRUN_OPTIONS_2])
+])
+
+AC_DEFUN([ORIEL_PRINT_CHOICES], [
+    test "$silent" = yes || cat <<CHOICES
+
+Oriel $PACKAGE_VERSION is configured for
+  Open MPI          $OMPI_VERSION, of $MPICC
+  internal headers  $oriel_ompi_headers
+  PMIx              ${oriel_pmix:-not called directly}
+  hwloc             $oriel_hwloc
+  btl verbs         $oriel_have_verbs
+  btl ucp           $oriel_have_ucx
+  prefix            $prefix
+
+CHOICES
 ])

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from model import BUILD, ROOT, Test
 
-FOLDERS = (".ci", "config", "examples", "ompi", "opal", "test")
+FOLDERS = (".ci", "config", "examples", "ompi", "opal", "packaging", "test")
 GENERATED = ROOT / "config/build-aux"
 
 

@@ -25,6 +25,10 @@ refuses "is not Open MPI's"
 fake_mpicc 'echo "mpicc: Open MPI 3.1.6 (Language: C)"'
 refuses 'Open MPI 3.1.6 is not supported'
 
+# The first mpicc in PATH is taken, even if Debian's comes later.
+fails env PATH="$scratch/fake/bin:$PATH" "$configure"
+output_has 'Open MPI 3.1.6 is not supported'
+
 fake_mpicc "exec $MPICC \"\$@\""
 refuses 'found no mpirun'
 ln -s "$MPIRUN" fake/bin/mpirun
@@ -37,6 +41,15 @@ for case in "${cases[@]}"; do
     echo '#error' >"broken/${case%% *}"
     refuses "cannot build with ${case#* }" CPPFLAGS="-I$scratch/broken"
 done
+
+# The headers of PMIx must be of the series that Open MPI loads.
+if $CALLS_PMIX; then
+    mkdir -p pmix/include
+    touch pmix/include/pmix.h
+    echo '#define PMIX_VERSION_MAJOR @pmixmajor@' >pmix/include/pmix_version.h.in
+    printf 'major=3\nminor=2\nrelease=1\n' >pmix/VERSION
+    refuses 'is no source of PMIx' --with-pmix-source="$scratch/pmix"
+fi
 
 # A source tree must be of the same release.
 refuses 'is no source tree of Open MPI' --with-ompi-source="$scratch/broken"
@@ -57,5 +70,5 @@ refuses 'the headers are not of this installation' --with-ompi-source="$source" 
 output_has 'whose ompi_datatype_t has'
 
 if [[ -n $ompi_source && -n $UNINSTALLED_HEADERS ]]; then
-    refuses --with-ompi-source=DIR
+    refuses --with-ompi-source=PATH
 fi

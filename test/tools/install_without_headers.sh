@@ -25,7 +25,7 @@ config/list-sources | xargs -d '\n' cp -p --parents -t "$scratch/tree"
 cd "$scratch/tree/build"
 succeeds ../autogen.pl
 fails ../configure --with-ompi="$site"
-output_has --with-ompi-source=DIR
+output_has --with-ompi-source=PATH
 succeeds ../configure --with-ompi="$site" --with-ompi-source="$source" --prefix="$scratch/prefix"
 succeeds make -j 2 install
 ! grep -rqF "$include" --include='*.Po' . || fail "the build used the installed headers"

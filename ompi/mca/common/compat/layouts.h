@@ -17,6 +17,7 @@
 #include "ompi/request/request.h"
 #include "ompi/win/win.h"
 #include "opal/datatype/opal_convertor.h"
+#include "opal/mca/hwloc/hwloc-internal.h"
 #include "opal/mca/rcache/rcache.h"
 
 /** Gives the address of one of the host's symbols, or NULL. */
@@ -77,6 +78,12 @@ static inline bool oriel_compat_fits(oriel_compat_lookup_t *lookup, char *why, s
         (void) snprintf(why, room, "built for an Open MPI %s %s", OPAL_IDENT_STRING,
                         *has_cuda ? "without CUDA, but this one has it"
                                   : "with CUDA, but this one lacks it");
+        return false;
+    }
+    /* Open MPI 4.1 may have a renamed hwloc inside, which Oriel must then call. */
+    if ((lookup("opal_hwloc201_hwloc_get_api_version") != NULL) != HWLOC_SYM_TRANSFORM) {
+        (void) snprintf(why, room, "built for an Open MPI %s with an %s hwloc, unlike this one",
+                        OPAL_IDENT_STRING, HWLOC_SYM_TRANSFORM ? "internal" : "external");
         return false;
     }
     return oriel_compat_classes_fit(lookup, why, room);
