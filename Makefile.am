@@ -31,6 +31,7 @@ CLEANFILES = $(component_DATA)
 include config/sources.am
 include ompi/mca/common/compat/Makefile.am
 include opal/mca/common/oriel/Makefile.am
+include opal/mca/common/shared_heap/Makefile.am
 include opal/mca/mpool/oriel/Makefile.am
 include opal/mca/rcache/oriel/Makefile.am
 include ompi/mca/osc/rdma/Makefile.am

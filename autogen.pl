@@ -15,6 +15,7 @@ my %folders = (
     osc_rdma_sources => 'ompi/mca/osc/rdma',
     probe_sources    => 'ompi/tools/orielrun/probe',
     rcache_sources   => 'opal/mca/rcache/oriel',
+    shared_heap_sources => 'opal/mca/common/shared_heap',
     ucp_driver_sources => 'opal/mca/btl/ucp/driver',
     verbs_sources    => 'opal/mca/btl/verbs',
 );

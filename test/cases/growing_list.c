@@ -1,6 +1,6 @@
 // Each rank keeps attaching and publishing list nodes while its neighbor walks the list: a node
 // is reachable as soon as its address is, with no other synchronization.
-// run: ranks=3 routes=direct,mailbox,nocma,message
+// run: ranks=3 routes=direct,shared-heap,mailbox,nocma,message
 // run: ranks=4 routes=hosts
 // run: ranks=3 routes=strict,strict-tight
 // run: ranks=3 routes=strict-mixed

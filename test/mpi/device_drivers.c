@@ -19,7 +19,7 @@ static void without_ipc(void)
 
 static void serves_only_the_host(void *on_gpu)
 {
-    static int64_t word;
+    int64_t word = 0;
     const int64_t one = 1;
     MPI_Win win = open_dynamic();
     MPI_Win_attach(win, &word, sizeof word);

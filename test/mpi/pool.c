@@ -1,26 +1,11 @@
 // MPI_Alloc_mem gives aligned memory that peers can map, unless the pool is off. It uses freed
 // memory again, and gives large blocks back to the system.
 // run: ranks=1,2 routes=direct,mailbox
+#include "support/process.h"
 #include "support/route.h"
 #include "support/window.h"
 
 enum { BLOCKS = 200, LARGE = 128 << 20, SLACK_KIB = 8 << 10 };
-
-static bool is_shared_mapping(const void *memory)
-{
-    char line[4096];
-    FILE *maps = fopen("/proc/self/maps", "r");
-    while (maps && fgets(line, sizeof line, maps)) {
-        char *rest;
-        uintptr_t first = strtoull(line, &rest, 16);
-        uintptr_t end = strtoull(rest + 1, &rest, 16);
-        if (first <= (uintptr_t) memory && (uintptr_t) memory < end) {
-            fclose(maps);
-            return rest[strlen(" rwx")] == 's';
-        }
-    }
-    fail("%p is not in /proc/self/maps", memory);
-}
 
 static void off_switch(void)
 {

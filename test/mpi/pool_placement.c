@@ -8,6 +8,7 @@
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
+#include "support/route.h"
 #include "support/check.h"
 
 #include <linux/mempolicy.h>
@@ -111,7 +112,7 @@ static void hints(void)
         expect_pages(ordinary[i], false);
     }
     char *other = allocate_with("mpool=another");
-    EXPECT(mapping_of(other).is_pool, false);
+    EXPECT(mapping_of(other).is_pool, route_has_shared_heap());
     MPI_Free_mem(other);
 }
 

@@ -1,5 +1,5 @@
 // Each kind of memory takes the route meant for it, and a datatype crosses the message link once.
-// run: ranks=2 routes=direct,mailbox,nocma,message,hosts
+// run: ranks=2 routes=direct,shared-heap,mailbox,nocma,message,hosts
 // run: ranks=2 routes=strict,strict-tight
 // run: ranks=2 routes=ucp full
 #include "support/route.h"
@@ -29,7 +29,7 @@ static void heap_memory(struct window window)
     window.base = base;
     base[next] = address_on(next, window.memory);
     MPI_Win_attach(window.win, window.memory, BYTES);
-    EXPECT(goes_direct(&window), false);
+    EXPECT(goes_direct(&window), route_has_shared_heap());
     MPI_Win_detach(window.win, window.memory);
     free(window.memory);
 }

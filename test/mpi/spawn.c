@@ -57,7 +57,11 @@ static int work_together(MPI_Comm others, bool is_child)
     add_to_all(merged, true);
     add_to_all(merged, true);
     MPI_Bcast(&child, 1, MPI_INT, members - 1, merged);
-    AT_LEAST(counter_read(route_is_node() ? MAILBOX_BATCHES : MESSAGES_SENT), 1);
+    if (route_has_shared_heap()) {
+        EXPECT(counter_read(MAILBOX_OPERATIONS), 0);
+    } else {
+        AT_LEAST(counter_read(route_is_node() ? MAILBOX_BATCHES : MESSAGES_SENT), 1);
+    }
     MPI_Comm_free(&merged);
     MPI_Comm_disconnect(&others);
     return child;

@@ -168,7 +168,7 @@ static void mixed_memory(void)
     struct traffic traffic = open_traffic();
     const int64_t values[3] = {1, 2, 3};
     int64_t *mapped = allocate_mpi(BYTES);
-    int64_t *private = allocate(BYTES);
+    int64_t private[BYTES / sizeof(int64_t)];
     MPI_Aint places[] = {address_on(next, mapped), address_on(next, private)};
     MPI_Datatype both;
     MPI_Type_create_hindexed(2, (int[]){1, 2}, places, WORD, &both);
@@ -185,7 +185,6 @@ static void mixed_memory(void)
     EXPECT(value(traffic.bytes[MAILBOX]), 16);
     MPI_Type_free(&both);
     MPI_Free_mem(mapped);
-    free(private);
 }
 
 static void pool(void)

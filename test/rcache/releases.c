@@ -1,6 +1,6 @@
 /* Every way in which memory can vanish, under a real monitor.
  *
- *     releases MONITOR [forbid_userfaultfd]
+ *     releases MONITOR [forbid_userfaultfd | shared_heap]
  *
  * MONITOR is the one that should be running. `releases has_userfaultfd` only asks the kernel.
  */
@@ -116,6 +116,17 @@ static void shrink_the_heap(void)
     CHECK(mallopt(M_MMAP_MAX, 65536));
 }
 
+/* The shared heap gives a block's pages back and keeps its addresses. */
+static void purge_the_shared_heap(void)
+{
+    char *block = malloc(4 * SIZE);
+    CHECK(block != NULL);
+    uintptr_t inside = (uintptr_t) cached(block + SIZE);
+    free(block);
+    malloc_trim(0);
+    CHECK(is_registered_anew((char *) inside));
+}
+
 static void detach_system_v(void)
 {
     char *memory = NULL;
@@ -167,7 +178,7 @@ static void fork_once(char *memory)
  */
 static void free_on_another_thread_and_fork(void)
 {
-    enum { MAPPED = 64 << 20 };
+    enum { MAPPED = 320 << 20 }; /* more than the shared heap keeps for reuse */
     char *memory = map_pages(NULL, SIZE, 0);
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, free_what_comes, NULL) == 0);
@@ -230,7 +241,8 @@ int main(int argc, char **argv)
         return has_userfaultfd() ? 0 : 1;
     }
     MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level);
-    if (argc > 2) {
+    bool has_shared_heap = argc > 2 && strcmp(argv[2], "shared_heap") == 0;
+    if (argc > 2 && !has_shared_heap) {
         forbid_userfaultfd();
     }
     page = (size_t) getpagesize();
@@ -240,7 +252,11 @@ int main(int argc, char **argv)
     unmap_and_map_again();
     move_away();
     advise();
-    shrink_the_heap();
+    if (has_shared_heap) {
+        purge_the_shared_heap();
+    } else {
+        shrink_the_heap();
+    }
     detach_system_v();
     if (is_monitored) {
         unmap_while_held();

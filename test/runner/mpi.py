@@ -10,6 +10,8 @@ With `sanitizers` it runs on each one's build of Oriel, in place of the main bui
 A program that runs on five ranks or more, with no setting or argument, is taken to run on any
 number. Under --full it then also runs as a crowd of 64, on the direct route.
 
+What runs on the direct route also runs on the shared heap under --full.
+
 What runs across hosts by RDMA, with no setting of a BTL, also runs on Soft-RoCE under --full.
 """
 
@@ -30,6 +32,8 @@ GUEST_SECONDS = 1800
 GUEST_RANKS = 4
 GUEST_ROUTE_FOR = {"strict-mixed": "verbs", "ucp": "verbs", "ucp-pml-ucx": "verbs-pml-ucx"}
 TOO_LARGE_FOR_GUEST = ("endurance", "huge")
+# One defines malloc, one runs in a forked child, and one allows its child no private memory.
+NOT_FOR_SHARED_HEAP = {"fault_sweep", "own_pids", "data_limit"}
 
 
 class HeaderError(Exception):
@@ -83,7 +87,7 @@ def launch_command(route_name: str, ranks: int, header: Header, build: Path = BU
     route = ROUTES[route_name]
     crowded = ranks * JOBS > len(os.sched_getaffinity(0))
     mca = {"mpi_yield_when_idle": str(int(crowded))} | route.mca | header.mca
-    command = [str(build / "bin/orielrun"), "--bind-to", "none"]
+    command = [str(build / "bin/orielrun"), *route.options, "--bind-to", "none"]
     # The host list gives its own slots, and mpirun may ignore that list when it can oversubscribe.
     command += [] if route.across_hosts else ["--oversubscribe"]
     command += ["-n", str(ranks), "-x", f"ORIEL_TEST_ROUTE={route_name}"]
@@ -142,6 +146,19 @@ def in_guest(headers: list[Header]) -> Iterator[Header]:
     yield from variants.values()
 
 
+def on_shared_heap(name: str, headers: list[Header]) -> Iterator[Header]:
+    """Each variant once, on the most ranks."""
+    variants: dict[str, Header] = {}
+    for header in sorted(headers, key=lambda it: ("shared-heap" in it.routes, max(it.ranks))):
+        key = repr((header.arguments, header.mca))
+        if "shared-heap" in header.routes or NOT_FOR_SHARED_HEAP & {name, *header.arguments}:
+            variants.pop(key, None)
+        elif "direct" in header.routes and not header.sanitizers:
+            ranks = [max(header.ranks)]
+            variants[key] = replace(header, ranks=ranks, routes=["shared-heap"], full=True)
+    yield from variants.values()
+
+
 def tests_of(source: Path) -> Iterator[Test]:
     program = f"{source.parent.name}/{source.stem}"
     lines = re.findall(r"^// run:(.*)", source.read_text(), re.MULTILINE)
@@ -149,7 +166,7 @@ def tests_of(source: Path) -> Iterator[Test]:
         raise HeaderError("it has no '// run:' line")
     headers = [parse_header(line) for line in lines]
     emulated = in_guest([] if source.stem in TOO_LARGE_FOR_GUEST else headers)
-    for header in [*headers, crowd_of(headers), *emulated]:
+    for header in [*headers, crowd_of(headers), *on_shared_heap(source.stem, headers), *emulated]:
         builds: list[str | None] = [*header.sanitizers] or [None]
         for sanitizer, route, ranks in itertools.product(builds, header.routes, header.ranks):
             yield test_of(program, header, route, ranks, sanitizer)

@@ -17,6 +17,7 @@ class Route:
     share_pids: bool = False  # btl strict reaches only processes that it can see
     environment: dict[str, str] = field(default_factory=dict)
     in_guest: bool = False  # its hosts are those of test/guest
+    options: tuple[str, ...] = ()  # of orielrun
 
 
 NO_POOL = {"mpool_oriel_enable": "0"}
@@ -46,6 +47,7 @@ VERBS = {"btl": "self,vader,tcp,verbs", "pml": "ob1", "mpi_yield_when_idle": "1"
 
 ROUTES = {
     "direct": Route({}),
+    "shared-heap": Route({}, options=("--shared-heap",)),
     "mailbox": Route(NO_POOL),
     "nocma": Route(NO_POOL | {"osc_rdma_cma": "0"}),
     "message": Route({"osc_rdma_link": "message", "btl": "self,vader"}),
@@ -91,6 +93,8 @@ def is_built_with(library: str) -> bool:
 def why_not(route: Route) -> str | None:
     if "ucp" in route.mca.get("btl", "") and not is_built_with("UCX"):
         return "built without UCX"
+    if "--shared-heap" in route.options and not is_built_with("JEMALLOC"):
+        return "built without jemalloc"
     if route.in_guest:
         return None if is_built_with("VERBS") else "built without libibverbs"
     return why_no_hosts() if route.across_hosts else None

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from model import ROOT, Test
 
 SUITES = ("mpich", "mpich-datatypes", "coarrays", "coarray-idioms")
-ROUTES = ("direct", "hosts", "strict")
+ROUTES = ("direct", "shared-heap", "hosts", "strict")
 SECONDS = 3600
 GUEST_SECONDS = 4 * 3600
 

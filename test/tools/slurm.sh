@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Oriel serves jobs that srun starts over PMIx on two nodes, also from a batch script with the module.
 # Slurm is installed in a throw-away overlay of this system, and runs on the test hosts.
-# needs: all test/tools/served_by
+# needs: all test/tools/served_by test/tools/heap_user
 # full: 600
 source test/tools/common.bash
 
@@ -71,6 +71,14 @@ eval "$("$launcher" --report --env)"
 succeeds timeout 120 "${job[@]}"
 output_has 'served by Oriel'
 output_has 'Oriel report: 4 ranks'
+
+if [[ -x $build/lib/oriel/oriel-shared-heap ]]; then
+    eval "$("$launcher" --shared-heap --env)"
+    succeeds timeout 120 srun --quiet --mpi=pmix --nodes=1 --ntasks=2 "$build/test/tools/heap_user" \
+        node children
+    output_has 'node of rank 0: direct'
+    output_has 'preloads: none'
+fi
 
 # On one node, since the stock osc rdma of Open MPI 4.1 makes no window over TCP.
 eval "$("$launcher" --stock --env)"

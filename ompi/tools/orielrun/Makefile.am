@@ -28,6 +28,7 @@ $(lib_oriel_oriel_probe_OBJECTS): $(flag_inputs) $(srcdir)/%D%/Makefile.am
 
 modulefilesdir = $(datadir)/modules/modulefiles
 modulefile = $(DESTDIR)$(modulefilesdir)/oriel/$(PACKAGE_VERSION)
+heap_modulefile = $(DESTDIR)$(modulefilesdir)/oriel-shared-heap/$(PACKAGE_VERSION)
 
 # Several builds may share a prefix (config/choose-subfolder). Each has a launcher among its
 # components. The one in bindir and the module file are of the last that was installed, and lead to
@@ -45,6 +46,8 @@ install-exec-local: spare-foreign-files
 	    && $(call write_orielrun,$(DESTDIR)$(bindir)/orielrun,$$components)
 	$(srcdir)/%D%/write_modulefile "$(bindir)" "$(componentdir)" >"$(modulefile)"
 	chmod 644 "$(modulefile)"
+	$(MKDIR_P) "$(DESTDIR)$(modulefilesdir)/oriel-shared-heap"
+	$(INSTALL_DATA) $(srcdir)/%D%/shared_heap.module "$(heap_modulefile)"
 
 .PHONY: install-manual-page uninstall-orielrun
 install-manual-page:
@@ -54,7 +57,8 @@ install-manual-page:
 uninstall-orielrun: spare-foreign-files
 	rm -f "$(DESTDIR)$(componentdir)/orielrun"
 	$(has_other_builds) \
-	    || rm -f "$(DESTDIR)$(bindir)/orielrun" "$(modulefile)" "$(DESTDIR)$(mandir)/man1/orielrun.1"
+	    || rm -f "$(DESTDIR)$(bindir)/orielrun" "$(modulefile)" "$(heap_modulefile)" \
+	        "$(DESTDIR)$(mandir)/man1/orielrun.1"
 
 installcheck-local:
 	"$(DESTDIR)$(bindir)/orielrun" --check

@@ -125,3 +125,19 @@ void beacon_await(const struct beacon *beacon, int64_t at_least)
         sched_yield();
     }
 }
+
+bool is_shared_mapping(const void *memory)
+{
+    char line[4096];
+    FILE *maps = fopen("/proc/self/maps", "r");
+    while (maps && fgets(line, sizeof line, maps)) {
+        char *rest;
+        uintptr_t first = strtoull(line, &rest, 16);
+        uintptr_t end = strtoull(rest + 1, &rest, 16);
+        if (first <= (uintptr_t) memory && (uintptr_t) memory < end) {
+            fclose(maps);
+            return rest[strlen(" rwx")] == 's';
+        }
+    }
+    fail("%p is not in /proc/self/maps", memory);
+}

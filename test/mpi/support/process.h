@@ -8,6 +8,7 @@ int count_descriptors(void);
 
 /* Whether /proc shows one of Oriel's segments under this name. */
 bool names_a_segment(const char *text);
+bool is_shared_mapping(const void *memory);
 /* Its own and those of its peers. */
 int count_segment_mappings(void);
 /* The next channel or parcel of this process then lies in a segment that no other has mapped. */

@@ -14,6 +14,7 @@ enum route route(void)
         enum route route;
     } known[] = {
         {"direct", ROUTE_DIRECT},
+        {"shared-heap", ROUTE_DIRECT},
         {"mailbox", ROUTE_MAILBOX},
         {"nocma", ROUTE_NOCMA},
         {"message", ROUTE_MESSAGE},
@@ -48,6 +49,12 @@ enum route route(void)
 bool route_is_node(void)
 {
     return route() == ROUTE_DIRECT || route() == ROUTE_MAILBOX || route() == ROUTE_NOCMA;
+}
+
+bool route_has_shared_heap(void)
+{
+    const char *name = getenv("ORIEL_TEST_ROUTE");
+    return name && strcmp(name, "shared-heap") == 0;
 }
 
 bool route_is_nic(void)

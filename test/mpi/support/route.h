@@ -54,6 +54,8 @@ enum counter {
 enum route route(void);
 /* Whether every peer is reached by the node link. */
 bool route_is_node(void);
+/* Whether malloc and static memory take the direct route too. */
+bool route_has_shared_heap(void);
 /* Whether every peer that the node link does not reach is reached by the nic link. */
 bool route_is_nic(void);
 

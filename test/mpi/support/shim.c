@@ -1,6 +1,7 @@
 /* Through the profiling interface, makes every test prove that Oriel served its windows, and that
  * the route under test carried its operations. */
 #include "check.h"
+#include "process.h"
 #include "route.h"
 #include "verbs.h"
 #include "watch.h"
@@ -90,6 +91,11 @@ int MPI_Init_thread(int *argc, char ***argv, int required, int *provided)
     if (route() != ROUTE_UNKNOWN) {
         counters_open();
         verbs_watch();
+    }
+    if (route_has_shared_heap()) {
+        void *block = calloc(1, 1);
+        EXPECT(is_shared_mapping(block), true);
+        free(block);
     }
     return error;
 }

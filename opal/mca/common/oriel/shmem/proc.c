@@ -104,7 +104,8 @@ static int map_segment(const oriel_proc_t *proc, uint32_t segment, int32_t owner
                        uint64_t cookie, oriel_mapping_t *mapping)
 {
     if (proc->is_self) {
-        *mapping = mapping_at(oriel_segment_header(segment), oriel_segment_header(segment));
+        const oriel_segment_header_t *header = oriel_segment_header(segment);
+        *mapping = mapping_at((void *) (uintptr_t) header->owner_start, header);
         return 0;
     }
     int fd = -1;

@@ -1,6 +1,7 @@
 #include "opal/mca/common/oriel/shmem/proc.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
+#include "opal/mca/common/oriel/shmem/shared_heap.h"
 #include "opal/mca/common/oriel/system.h"
 #include "opal/mca/common/oriel/debug.h"
 
@@ -50,6 +51,12 @@ static oriel_root_t *root;
 static oriel_proc_address_t own_address;
 static bool strict_overcommit;
 static uint64_t memory_limit;
+
+/* The numbers from here on are the shared heap's. */
+static uint32_t number_limit(void)
+{
+    return oriel_shared_heap_find() != NULL ? ORIEL_SHARED_HEAP_FIRST : ORIEL_SEGMENTS_MAX;
+}
 
 static void note_fork_in_child(void)
 {
@@ -162,16 +169,19 @@ static int ensure_root(void)
         own_address.fd = root->entries[0].fd;
         own_address.cookie = root->header.cookie;
         oriel_socket_describe_process(&own_address);
+        if (oriel_shared_heap_find() != NULL) {
+            oriel_shared_heap.publish(root, oriel_procs_announce_removal);
+        }
     }
     return error;
 }
 
 static uint64_t most_segments(oriel_segment_kind_t kind)
 {
-    uint64_t by_number = ORIEL_SEGMENTS_MAX - SEGMENTS_KEPT_FOR_CONTROL;
+    uint64_t by_number = number_limit() - SEGMENTS_KEPT_FOR_CONTROL;
     uint64_t by_descriptors = oriel_open_files_limit() / DESCRIPTORS_PER_DATA_SEGMENT;
     if (kind == ORIEL_SEGMENT_CONTROL) {
-        return ORIEL_SEGMENTS_MAX;
+        return number_limit();
     }
     return by_number < by_descriptors ? by_number : by_descriptors;
 }
@@ -195,10 +205,10 @@ static int add_segment(oriel_segment_kind_t kind, size_t huge_page_size, size_t 
                        oriel_segment_t *segment)
 {
     uint32_t number = 1;
-    while (number < ORIEL_SEGMENTS_MAX && !may_take_number(kind, &records[number])) {
+    while (number < number_limit() && !may_take_number(kind, &records[number])) {
         number++;
     }
-    if (segment_count >= most_segments(kind) || number == ORIEL_SEGMENTS_MAX) {
+    if (segment_count >= most_segments(kind) || number == number_limit()) {
         return EMFILE;
     }
     size_t page = oriel_page_size();
@@ -299,7 +309,8 @@ void oriel_segments_visit(oriel_segment_kind_t kind, oriel_segment_visitor_t *vi
 
 oriel_segment_header_t *oriel_segment_header(uint32_t number)
 {
-    return (oriel_segment_header_t *) records[number].start;
+    return number < number_limit() ? (oriel_segment_header_t *) records[number].start
+                                   : oriel_shared_heap.header(number);
 }
 
 oriel_root_t *oriel_segment_root(void)
@@ -351,6 +362,9 @@ bool oriel_segment_zero(void *pages, size_t size)
 
 bool oriel_segment_hold(uint32_t number)
 {
+    if (number >= number_limit()) {
+        return oriel_shared_heap.hold(number);
+    }
     unsigned holds = records[number].holds;
     while (holds != 0 && !atomic_compare_exchange_weak(&records[number].holds, &holds, holds + 1)) {
     }
@@ -380,6 +394,10 @@ static void remove_segment(uint32_t number)
 
 void oriel_segment_drop(uint32_t number)
 {
+    if (number >= number_limit()) {
+        oriel_shared_heap.drop(number);
+        return;
+    }
     ORIEL_ASSERT(records[number].holds > 0);
     if (--records[number].holds == 0 && !oriel_segments_inherited) {
         pthread_mutex_lock(&creation_lock);

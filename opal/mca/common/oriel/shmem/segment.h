@@ -4,7 +4,8 @@
  * and address space by removing a segment that nothing holds any more. Its first page is a header
  * and its last page is never used, so its contents, the pages between, are next to no other usable
  * memory. Segment 0, the root, lists the others. A cookie is a random number that identifies one
- * segment. Every function may be called from any thread.
+ * segment. The shared heap adds segments of its own (shared_heap.h). Every function may be called
+ * from any thread.
  */
 #ifndef ORIEL_SEGMENT_H
 #define ORIEL_SEGMENT_H
@@ -52,7 +53,8 @@ int oriel_segment_own_address(oriel_proc_address_t *address);
  *  lock. */
 oriel_ref_t oriel_segment_ref(const void *address, size_t length);
 
-/** The bounds of the contents of the segment that holds that range, if one does. Takes no lock. */
+/** The bounds of the contents of the segment that holds that range, if one does that reports its
+ *  holes and its removal, as the shared heap's do not. Takes no lock. */
 bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end);
 
 /** Keep a segment from being removed until the hold is dropped, as a window does while other procs

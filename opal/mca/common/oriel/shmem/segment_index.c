@@ -5,6 +5,7 @@
  * acquire, so a reader that saw any part of a change also sees the version that began it.
  */
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
+#include "opal/mca/common/oriel/shmem/shared_heap.h"
 #include "opal/mca/common/oriel/spin.h"
 #include "opal/mca/common/oriel/debug.h"
 
@@ -83,9 +84,10 @@ static inline bool find_extent(uintptr_t start, size_t length, extent_t *extent)
 oriel_ref_t oriel_segment_ref(const void *address, size_t length)
 {
     extent_t extent;
-    return find_extent((uintptr_t) address, length, &extent)
-               ? extent.ref + ((uintptr_t) address - extent.start)
-               : 0;
+    if (find_extent((uintptr_t) address, length, &extent)) {
+        return extent.ref + ((uintptr_t) address - extent.start);
+    }
+    return oriel_shared_heap_find() != NULL ? oriel_shared_heap.ref(address, length) : 0;
 }
 
 bool oriel_segment_bounds(const void *address, size_t length, uintptr_t *start, uintptr_t *end)
