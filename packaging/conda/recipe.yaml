@@ -35,6 +35,8 @@ requirements:
     - openmpi ==${{ openmpi }}
     - libevent
     - libhwloc
+    - if: match(openmpi, ">=5")
+      then: libpmix
     - rdma-core
     - ucx
   run:
@@ -43,7 +45,7 @@ requirements:
 
 tests:
   - script:
-      - mpirun -n 2 --oversubscribe python packaging/conda/served_by.py
+      - mpirun -n 2 --oversubscribe --allow-run-as-root python packaging/conda/served_by.py
     files:
       source:
         - packaging/conda/served_by.py

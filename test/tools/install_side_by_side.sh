@@ -10,7 +10,6 @@ for name in second unknown; do
     mkdir -p "$scratch/$name/bin"
     printf '#!/bin/sh\necho %s\nexec %q "$@"\n' "$name" "$MPIRUN" >"$scratch/$name/bin/mpirun"
     chmod +x "$scratch/$name/bin/mpirun"
-    touch "$scratch/$name/bin/ompi_info" && chmod +x "$scratch/$name/bin/ompi_info"
 done
 mkdir -p "$scratch/first/bin"
 ln -s "$MPIRUN" "$scratch/first/bin/mpirun"
@@ -58,6 +57,11 @@ for name in second unknown; do
     succeeds env PATH="$scratch/$name/bin:$PATH" "$prefix/bin/orielrun" -n 1 "$served_by"
     output_is "$name"$'\nserved by Oriel'
 done
+
+# Another MPI's mpirun is passed over.
+printf '#!/bin/sh\necho HYDRA\n' >"$scratch/unknown/bin/mpirun"
+succeeds env PATH="$scratch/unknown/bin:$PATH" "$prefix/bin/orielrun" -n 1 "$served_by"
+output_is 'served by Oriel'
 
 # Each is removed alone, and what they share goes with the last.
 succeeds make_first uninstall
