@@ -44,7 +44,7 @@ PartitionName=all Nodes=ALL Default=YES
 CONF
 # No plug-in above uses control groups, but slurmd wants one version named, and of version 2 systemd.
 echo CgroupPlugin=cgroup/v1 >/etc/slurm/cgroup.conf
-trap '(($? == 0)) || tail "$scratch"/*.log' EXIT
+trap '(($? == 0)) || tail -n 40 "$scratch"/{node?,job}.log' EXIT
 succeeds mungekey --create --keyfile=key
 succeeds munged --force --key-file="$scratch/key" --socket="$scratch/munge" \
     --{log-file=munged.log,pid-file="$scratch/munged.pid",seed-file="$scratch/seed"}
