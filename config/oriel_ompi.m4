@@ -132,6 +132,7 @@ Oriel $PACKAGE_VERSION is configured for
   hwloc             $oriel_hwloc
   btl verbs         $oriel_have_verbs
   btl ucp           $oriel_have_ucx
+  shared heap       $oriel_have_jemalloc
   prefix            $prefix
 
 CHOICES
