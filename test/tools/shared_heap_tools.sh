@@ -27,6 +27,25 @@ routes_are 4 0
 output_has preloaded
 output_has "preloads: $scratch/tell.so"$'\n'
 
+# An I/O profiler, which keeps its records in the heap. A child's calls must not reach its parent's.
+succeeds "$MPICC" -shared -fPIC -D_GNU_SOURCE -o "$scratch/profiler.so" -x c - <<'C'
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+static pid_t *last_caller;
+int close(int fd)
+{
+    last_caller = last_caller ? last_caller : calloc(1, sizeof *last_caller);
+    if (*last_caller != 0 && *last_caller != getpid() && *last_caller != getppid()) {
+        abort();
+    }
+    *last_caller = getpid();
+    return ((int (*)(int)) dlsym(RTLD_NEXT, "close"))(fd);
+}
+C
+succeeds "${run[@]}" -x "LD_PRELOAD=$scratch/profiler.so" "$user" protections node
+routes_are 4 0
+
 succeeds "$orielrun" --shared-heap -n 1 "$user" memory address-space
 output_is ''
 succeeds "${run[@]}" --report "$user" scarcity

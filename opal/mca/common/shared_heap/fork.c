@@ -12,6 +12,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -38,7 +39,6 @@ typedef struct {
 /* Under the heap's lock, which is held across the fork. */
 static int done[2]; /* a pipe, on which the child says that it has its copy */
 static sigset_t signals_before;
-static int cancel_state_before;
 static bool is_private; /* true in a child, whose own children the kernel serves */
 
 static bool is_shared(const heap_segment_t *segment)
@@ -57,7 +57,6 @@ static void before_fork(void)
     sigfillset(&all);
     heap_lock();
     pthread_sigmask(SIG_SETMASK, &all, &signals_before);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_before);
     if (is_private || pipe2(done, O_CLOEXEC) != 0) {
         done[0] = done[1] = -1;
     }
@@ -66,7 +65,6 @@ static void before_fork(void)
 static void end_fork(void)
 {
     sigset_t signals = signals_before;
-    pthread_setcancelstate(cancel_state_before, NULL);
     heap_unlock();
     pthread_sigmask(SIG_SETMASK, &signals, NULL);
 }
@@ -88,10 +86,10 @@ static void after_fork_in_parent(void)
 static size_t list_protections(protection_t *list)
 {
     FILE *mappings = fopen("/proc/self/maps", "re");
-    char *line = NULL, *rest;
-    size_t capacity = 0, count = 0;
+    char line[PATH_MAX + 128], *rest;
+    size_t count = 0;
     while (mappings != NULL && count < MOST_PROTECTIONS
-           && getline(&line, &capacity, mappings) > 0) {
+           && fgets(line, sizeof line, mappings) != NULL) {
         uintptr_t start = strtoull(line, &rest, 16), end = strtoull(rest + 1, &rest, 16);
         if (strncmp(rest, " rw-", 4) != 0 && heap_is_shared((void *) start, end - start)) {
             list[count++] =
@@ -100,7 +98,6 @@ static size_t list_protections(protection_t *list)
                                    | (rest[3] == 'x' ? PROT_EXEC : 0)};
         }
     }
-    free(line);
     if (mappings != NULL) {
         (void) fclose(mappings);
     }
@@ -124,8 +121,8 @@ static bool copy_from_file(const heap_segment_t *segment)
     while ((length = heap_segment_next_data(segment, &offset)) != 0) {
         syscall(SYS_madvise, segment->start + offset, length, MADV_POPULATE_WRITE);
         for (size_t end = offset + length; offset < end;) {
-            long got = syscall(SYS_pread64, segment->fd, segment->start + offset, end - offset,
-                               HEAP_GRANULE + offset);
+            ssize_t got = pread(segment->fd, segment->start + offset, end - offset,
+                                (off_t) (HEAP_GRANULE + offset));
             if (got <= 0) {
                 return false;
             }
@@ -161,6 +158,9 @@ static bool make_private(const heap_segment_t *segment)
 {
     static bool has_warned;
     uint64_t bytes = resident_bytes(segment);
+    if (heap_large_is_kept(segment)) {
+        return heap_map_private(segment->start, segment->size) != NULL;
+    }
     if (!heap_segment_has_file(segment)) {
         return copy_from_memory(segment);
     }

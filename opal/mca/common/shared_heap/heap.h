@@ -61,6 +61,9 @@ void heap_large_shrink(void *block, size_t size);
 /** Copy a block into zeroed memory, leaving out the pages that were never touched. */
 void heap_large_copy(char *to, const char *block);
 
+/** Whether the segment holds no block, and is only kept for reuse. The caller has the lock. */
+bool heap_large_is_kept(const heap_segment_t *segment);
+
 /** Remove the segments that are kept for reuse. */
 void heap_large_trim(void);
 

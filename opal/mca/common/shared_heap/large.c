@@ -161,6 +161,15 @@ void heap_large_free(void *block)
     keep_at_most(MOST_KEPT - 1, limit);
 }
 
+bool heap_large_is_kept(const heap_segment_t *segment)
+{
+    size_t i = 0;
+    while (i < kept_count && kept[i] != segment) {
+        i++;
+    }
+    return i < kept_count;
+}
+
 void heap_large_trim(void)
 {
     keep_at_most(0, 0);

@@ -20,7 +20,7 @@ enum {
 
 heap_segment_t heap_segments[ORIEL_SHARED_HEAP_SEGMENTS];
 _Atomic uint16_t *_Atomic heap_map[HEAP_LEAVES];
-const char *_Atomic heap_why_private;
+_Atomic oriel_shared_heap_state_t heap_state;
 bool heap_wants_huge_pages;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -40,12 +40,6 @@ void heap_lock(void)
 void heap_unlock(void)
 {
     pthread_mutex_unlock(&lock);
-}
-
-static void note_private(const char *reason)
-{
-    const char *none = NULL;
-    atomic_compare_exchange_strong(&heap_why_private, &none, reason);
 }
 
 static char *map(char *address, size_t size, int flags, int fd, size_t offset)
@@ -199,13 +193,9 @@ static heap_segment_t *share(unsigned kind, char *start, size_t size,
     return segment;
 }
 
-static const char out_of_segments[] =
-    "the shared heap could make no more segments; raise ulimit -n and -f";
-
 char *heap_grow(unsigned kind, size_t size)
 {
-    int saved_errno = errno, cancel_state;
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int saved_errno = errno;
     char *start = map_granules(size);
     bool is_usable = start != NULL && add_leaves(start, size);
     heap_segment_t *segment = is_usable ? share(kind, start, size, NULL) : NULL;
@@ -216,12 +206,11 @@ char *heap_grow(unsigned kind, size_t size)
         }
     } else if (is_usable && kind == HEAP_ARENA) {
         set_codes(start, size, kind + HEAP_NO_SEGMENT);
-        note_private(out_of_segments);
+        heap_state = is_forked_child ? ORIEL_HEAP_FORKED : ORIEL_HEAP_OUT_OF_SEGMENTS;
     } else if (start != NULL) {
         syscall(SYS_munmap, start, size);
         start = NULL;
     }
-    pthread_setcancelstate(cancel_state, NULL);
     errno = saved_errno;
     return start;
 }
@@ -231,7 +220,7 @@ void heap_share_in_place(char *start, size_t size, bool (*fill)(int fd, char *st
     if (static_count < MOST_STATIC_SEGMENTS && share(HEAP_ARENA, start, size, fill) != NULL) {
         static_count++;
     } else {
-        note_private(out_of_segments);
+        heap_state = ORIEL_HEAP_OUT_OF_SEGMENTS;
     }
 }
 
@@ -267,7 +256,7 @@ static void remove_segment(heap_segment_t *segment)
         root->removals += tells_others;
     }
     if (heap_segment_has_file(segment)) {
-        syscall(SYS_close, segment->fd);
+        close(segment->fd);
     }
     segment->start = NULL;
     segment_count--;
@@ -296,7 +285,7 @@ void heap_segments_disown(void)
     }
     root = NULL;
     is_forked_child = true;
-    note_private("the shared heap is off in a forked child");
+    heap_state = ORIEL_HEAP_FORKED;
 }
 
 static void publish(oriel_root_t *new_root, void (*announce)(void))
@@ -340,10 +329,5 @@ static void drop(uint32_t number)
     heap_segment_drop(&heap_segments[number - ORIEL_SHARED_HEAP_FIRST]);
 }
 
-static const char *why_private(void)
-{
-    return heap_why_private;
-}
-
 HEAP_EXPORT const oriel_shared_heap_t oriel_shared_heap = {
-    ORIEL_LAYOUT_VERSION, publish, ref, header, hold, drop, why_private};
+    ORIEL_LAYOUT_VERSION, publish, ref, header, hold, drop, &heap_state};

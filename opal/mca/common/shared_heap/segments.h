@@ -37,8 +37,7 @@ typedef struct {
 extern heap_segment_t heap_segments[ORIEL_SHARED_HEAP_SEGMENTS];
 extern _Atomic uint16_t *_Atomic heap_map[HEAP_LEAVES];
 
-/** The first reason for which memory was left private, or NULL. */
-extern const char *_Atomic heap_why_private;
+extern _Atomic oriel_shared_heap_state_t heap_state;
 
 /** Whether to ask for huge pages without the program's advice. Constant after the start. */
 extern bool heap_wants_huge_pages;

@@ -153,24 +153,24 @@ static bool private_memory_gets_huge_pages(void)
     return strstr(choices, "[always]") != NULL;
 }
 
-static const char *obstacle(const objects_t *objects, bool is_first)
+static oriel_shared_heap_state_t initial_state(const objects_t *objects, bool is_first)
 {
     bool is_in_charge = heap_malloc_is_in_charge(objects->own, objects->libc);
     if (oriel_memory_checker_is_active()) {
-        return "the shared heap is off under a sanitizer or valgrind";
+        return ORIEL_HEAP_CHECKER;
     }
     if (!is_in_charge) {
-        return "the shared heap is off, since the program brings its own malloc";
+        return ORIEL_HEAP_OWN_MALLOC;
     }
+    /* Another library has taken the first place, as libpthread does before glibc 2.34. */
     if (!is_first) {
-        return "the shared heap is off, since another library, as in glibc before 2.34, is "
-               "initialized before it";
+        return ORIEL_HEAP_CANNOT_START;
     }
     /* A page fault could then raise SIGBUS, where malloc would have returned NULL. */
     if (oriel_overcommit_is_strict()) {
-        return "the shared heap is off, since vm.overcommit_memory is 2";
+        return ORIEL_HEAP_STRICT_OVERCOMMIT;
     }
-    return NULL;
+    return ORIEL_HEAP_SHARED;
 }
 
 __attribute__((constructor)) static void start(int argc, char **argv, char **environment)
@@ -182,21 +182,20 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
     }
     objects_t objects = {0};
     dl_iterate_phdr(note_object, &objects);
-    heap_why_private = obstacle(&objects, is_first);
+    heap_state = initial_state(&objects, is_first);
     if (!objects.links_mpi && !is_python()) {
-        heap_why_private = "the shared heap is off, since the program neither links libmpi nor is "
-                           "Python";
+        heap_state = ORIEL_HEAP_NOT_LINKED;
         return;
     }
     remove_from("LD_PRELOAD", objects.own_name);
     if (!oriel_memory_checker_is_active()) {
         remove_from("ASAN_OPTIONS", "verify_asan_link_order=0");
     }
-    if (heap_why_private != NULL) {
+    if (heap_state != ORIEL_HEAP_SHARED) {
         return;
     }
     if (!heap_fork_start() || !heap_arenas_start()) {
-        heap_why_private = "the shared heap is off, since jemalloc could not start";
+        heap_state = ORIEL_HEAP_CANNOT_START;
         return;
     }
     share_static_data(&objects.executable);

@@ -14,6 +14,19 @@ enum {
     ORIEL_SHARED_HEAP_FIRST = ORIEL_SEGMENTS_MAX - ORIEL_SHARED_HEAP_SEGMENTS,
 };
 
+/** What a process's heap is. From ORIEL_HEAP_NOT_LINKED on, each says why memory is private. */
+typedef enum {
+    ORIEL_HEAP_SHARED,
+    ORIEL_HEAP_NOT_PRELOADED,
+    ORIEL_HEAP_NOT_LINKED,
+    ORIEL_HEAP_OWN_MALLOC,
+    ORIEL_HEAP_CHECKER,
+    ORIEL_HEAP_CANNOT_START,
+    ORIEL_HEAP_STRICT_OVERCOMMIT,
+    ORIEL_HEAP_FORKED,
+    ORIEL_HEAP_OUT_OF_SEGMENTS,
+} oriel_shared_heap_state_t;
+
 typedef struct {
     uint64_t layout_version;
     /** List its segments in `root` from now on. `announce` is called, under none of its locks,
@@ -24,8 +37,7 @@ typedef struct {
     oriel_segment_header_t *(*header)(uint32_t number);
     bool (*hold)(uint32_t number);
     void (*drop)(uint32_t number);
-    /** Why it has left memory private, as a clause; NULL if it has not. */
-    const char *(*why_private)(void);
+    const _Atomic oriel_shared_heap_state_t *state;
 } oriel_shared_heap_t;
 
 /** Its address is NULL in a process without that library. */
@@ -37,6 +49,11 @@ static inline const oriel_shared_heap_t *oriel_shared_heap_find(void)
     return &oriel_shared_heap != NULL && oriel_shared_heap.layout_version == ORIEL_LAYOUT_VERSION
                ? &oriel_shared_heap
                : NULL;
+}
+
+static inline oriel_shared_heap_state_t oriel_shared_heap_state(void)
+{
+    return oriel_shared_heap_find() != NULL ? *oriel_shared_heap.state : ORIEL_HEAP_NOT_PRELOADED;
 }
 
 #endif /* ORIEL_SHARED_HEAP_H */
