@@ -26,9 +26,11 @@ test/tsan/%: $(srcdir)/test/unit/%.c $(tsan_objects) $(unit_inputs)
 	$(AM_V_CCLD)$(unit_compile) $(tsan_flags) -o $@ $< $(tsan_objects) -lm
 
 # The message link on the rig, whose mocks stand in for the files that call the host.
-mocked_sources = $(addprefix ompi/mca/osc/rdma/,link/message/wire.c link/message/thread.c \
-    core/datatype.c core/error.c core/predefined.c core/progress.c)
-linked_sources = $(addprefix ompi/mca/osc/rdma/,core/%.c link/message/%.c link/target.c link/window.c)
+mocked_sources = $(addprefix ompi/mca/osc/rdma/,transport/message/wire.c transport/message/thread.c \
+    datatype/datatype.c base/error.c datatype/predefined.c base/progress.c)
+linked_sources = $(addprefix ompi/mca/osc/rdma/,base/%.c sync/%.c datatype/%.c region/%.c frag/%.c \
+    accelerator/apply.c accelerator/copy.c accelerator/exports.c transport/message/%.c \
+    transport/peer.c transport/window.c)
 rig_sources = $(filter-out $(mocked_sources),$(filter $(linked_sources),$(osc_rdma_sources))) \
     $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/rig/*.c))
 rig_inputs = $(filter %.h,$(osc_rdma_sources)) $(unit_inputs)

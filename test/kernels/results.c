@@ -9,7 +9,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "ompi/mca/osc/rdma/core/reduce.h"
+#include "ompi/mca/osc/rdma/datatype/reduce.h"
 
 /* The longest case passes through any unrolled loop and its tails. */
 enum { MOST_BYTES = 640, MARGIN = 64, AREA = MOST_BYTES + 2 * MARGIN, PAGES = 1 << 16 };
@@ -52,10 +52,10 @@ static void fill(unsigned char *part, size_t size, bool integer)
     }
 }
 
-static uint64_t integer_result(oriel_operation_t operation, uint64_t a, uint64_t b, uint64_t sign)
+static uint64_t integer_result(oriel_op_t operation, uint64_t a, uint64_t b, uint64_t sign)
 {
     bool a_is_less = (a ^ sign) < (b ^ sign);
-    const uint64_t results[ORIEL_OPERATIONS] = {
+    const uint64_t results[ORIEL_OPS] = {
         [ORIEL_SUM] = a + b,
         [ORIEL_PROD] = a * b,
         [ORIEL_MAX] = a_is_less ? b : a,
@@ -79,7 +79,7 @@ static double real_at(const unsigned char *part, size_t size)
 }
 
 /* A double holds the sum or product of two floats closely enough to round to the same float. */
-static void reduce_part(oriel_element_t element, oriel_operation_t operation, unsigned char *target,
+static void reduce_part(oriel_element_t element, oriel_op_t operation, unsigned char *target,
                         const unsigned char *operand)
 {
     size_t size = part_size(element);
@@ -99,7 +99,7 @@ static void reduce_part(oriel_element_t element, oriel_operation_t operation, un
     }
 }
 
-static bool kernel_is_right(oriel_element_t element, oriel_operation_t operation, size_t bytes)
+static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_t bytes)
 {
     unsigned char actual[AREA], expected[AREA];
     size_t size = part_size(element), start = 1 + random_word() % MARGIN;
@@ -124,9 +124,9 @@ static bool kernel_is_right(oriel_element_t element, oriel_operation_t operation
     return memcmp(actual, expected, AREA) == 0;
 }
 
-static void check(oriel_element_t element, oriel_operation_t last_operation)
+static void check(oriel_element_t element, oriel_op_t last_operation)
 {
-    for (oriel_operation_t operation = ORIEL_SUM; operation <= last_operation; operation++) {
+    for (oriel_op_t operation = ORIEL_SUM; operation <= last_operation; operation++) {
         for (size_t bytes = 0; bytes <= MOST_BYTES; bytes += oriel_elements[element].size) {
             /* One element has code of its own, and needs many tries to meet each pair of values. */
             for (int tries = bytes == oriel_elements[element].size ? 2000 : 2; tries > 0; tries--) {

@@ -1,4 +1,4 @@
-/* The ring of common/oriel/shmem/ring.h under link/node/outbox.c and inbox.c: whichever side claims a
+/* The ring of common/oriel/shmem/ring.h under transport/shm/outbox.c and inbox.c: whichever side claims a
  * batch, each is applied once and in order, and all are collected.
  *
  * breaks: PLAIN_CLAIM CLAIM_UNPOSTED FINISH_EARLY NO_UNCLAIM UNCLAIM_AFTER_WRITING REUSE_EARLY

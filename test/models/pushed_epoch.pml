@@ -1,4 +1,4 @@
-/* The pushed epoch of link/nic/section.h: an origin never uses a handle whose successor could be attached
+/* The pushed epoch of transport/rdma/state.h: an origin never uses a handle whose successor could be attached
  * when the operation began. Two owners share one stale word.
  *
  * breaks: ARM_AFTER_READING NO_WAIT_FOR_ARM NO_FENCE DISARM_AFTER_PUSH NO_WAIT_FOR_PUSH

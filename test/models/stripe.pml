@@ -1,4 +1,4 @@
-/* A stripe, from core/stripe.h and link/nic/locks.c: one holder at a time, and no deadlock.
+/* A stripe, from sync/stripe.h and transport/rdma/lock.c: one holder at a time, and no deadlock.
  *
  * breaks: CPU_IGNORES_NIC NO_SECOND_LOOK NIC_IGNORES_CPU NO_BACK_OFF ONE_WORD
  */

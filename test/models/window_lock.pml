@@ -1,4 +1,4 @@
-/* The window lock, from core/window_lock.h and link/nic/locks.c: an exclusive holder is alone, and
+/* The window lock, from sync/window_lock.h and transport/rdma/lock.c: an exclusive holder is alone, and
  * the words are clear once all have left. The head start may end at any time.
  *
  * breaks: NO_SECOND_LOOK NIC_IGNORES_CPU NO_UNDO

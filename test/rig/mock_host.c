@@ -1,6 +1,6 @@
 /* What the link would otherwise need a running Open MPI for. */
-#include "ompi/mca/osc/rdma/core/error.h"
-#include "ompi/mca/osc/rdma/link/message/thread.h"
+#include "ompi/mca/osc/rdma/base/error.h"
+#include "ompi/mca/osc/rdma/transport/message/thread.h"
 #include "test/rig/rig.h"
 
 oriel_spin_lock_t oriel_process_lock;

@@ -1,6 +1,6 @@
 /* The rig has no RDMA device, so its windows have no exposure and the nic link reaches nobody. */
-#include "ompi/mca/osc/rdma/link/nic/exposure.h"
-#include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/transport/rdma/registered.h"
+#include "ompi/mca/osc/rdma/transport/rdma/rdma.h"
 #include "test/rig/rig.h"
 
 bool oriel_nic_reaches(const oriel_window_t *window, int rank)
@@ -14,7 +14,7 @@ void oriel_nic_close(oriel_window_t *window)
     CHECK(window->exposure == NULL);
 }
 
-int oriel_nic_open(oriel_window_t *window, int rank, oriel_target_t **target)
+int oriel_nic_open(oriel_window_t *window, int rank, oriel_peer_t **target)
 {
     (void) window, (void) rank, (void) target;
     check_failed("a target on the nic link", __FILE__, __LINE__);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/link/message/wire.h"
+#include "ompi/mca/osc/rdma/transport/message/wire.h"
 #include "test/unit/support/unit.h"
 
 typedef struct sent {

@@ -2,7 +2,7 @@
 #ifndef ORIEL_TEST_MOCK_WIRE_H
 #define ORIEL_TEST_MOCK_WIRE_H
 
-#include "ompi/mca/osc/rdma/link/message/protocol.h"
+#include "ompi/mca/osc/rdma/transport/message/protocol.h"
 
 typedef struct {
     size_t length;

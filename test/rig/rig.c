@@ -5,11 +5,11 @@
 
 #include "ompi/win/win.h"
 
-#include "ompi/mca/osc/rdma/link/message/message.h"
-#include "ompi/mca/osc/rdma/link/message/receive.h"
-#include "ompi/mca/osc/rdma/link/message/remote.h"
-#include "ompi/mca/osc/rdma/link/node/guests.h"
-#include "ompi/mca/osc/rdma/link/node/node.h"
+#include "ompi/mca/osc/rdma/transport/message/message.h"
+#include "ompi/mca/osc/rdma/transport/message/receive.h"
+#include "ompi/mca/osc/rdma/transport/message/remote.h"
+#include "ompi/mca/osc/rdma/transport/shm/other_jobs.h"
+#include "ompi/mca/osc/rdma/transport/shm/shm.h"
 #include "test/rig/mock_wire.h"
 
 enum { GUARD = 0xa5, ARENA_ADDRESS = 0x20000000, KEY = 7 };
@@ -31,21 +31,21 @@ static bool attached[RIG_REGIONS];
 static oriel_control_t control;
 static oriel_table_t *table;
 
-static void close_self(oriel_target_t *target)
+static void close_self(oriel_peer_t *target)
 {
     (void) target;
 }
 
 /* In place of the node link, which here would reach only the window's own rank. */
-int oriel_node_open(oriel_window_t *window, const oriel_neighbor_t *neighbor,
-                    oriel_target_t **target)
+int oriel_node_open(oriel_window_t *window, const oriel_local_peer_t *neighbor,
+                    oriel_peer_t **target)
 {
-    static const oriel_link_t link = {.close = close_self};
-    static oriel_target_t self;
-    self = (oriel_target_t){
+    static const oriel_transport_t link = {.close = close_self};
+    static oriel_peer_t self;
+    self = (oriel_peer_t){
         .base = neighbor->memory.base, .control = &control, .link = &link, .window = window};
     oriel_memory_init(&self.memory, neighbor->peer, true, &control.table,
-                      window->dynamic ? NULL : &neighbor->memory, &window->tally);
+                      window->dynamic ? NULL : &neighbor->memory, &window->stats);
     *target = &self;
     return MPI_SUCCESS;
 }
@@ -126,9 +126,9 @@ static void open_memory(void)
 void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
 {
     static ompi_win_t win;
-    oriel_neighbor_t *self = malloc(sizeof *self);
+    oriel_local_peer_t *self = malloc(sizeof *self);
     CHECK(self != NULL);
-    *self = (oriel_neighbor_t){.disp_unit = 1, .peer = own_peer(), .control = &control};
+    *self = (oriel_local_peer_t){.disp_unit = 1, .peer = own_peer(), .control = &control};
     if (!dynamic) {
         self->memory =
             (oriel_region_t){.base = ARENA_ADDRESS + RIG_FIRST, .length = RIG_END - RIG_FIRST};
@@ -136,8 +136,8 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
     rig_window = (oriel_window_t){.size = 1 + RIG_PEERS,
                                   .win = &win,
                                   .dynamic = dynamic,
-                                  .neighbors = self,
-                                  .neighbor_count = 1,
+                                  .local_peers = self,
+                                  .local_count = 1,
                                   .self = self,
                                   .key = KEY};
     open_memory();
@@ -166,9 +166,9 @@ void rig_close(void)
     check_guard(guard, RIG_ARENA_BYTES);
 }
 
-oriel_target_t *rig_target(int rank)
+oriel_peer_t *rig_target(int rank)
 {
-    oriel_target_t *target = NULL;
+    oriel_peer_t *target = NULL;
     CHECK(oriel_window_target(&rig_window, rank, &target) == MPI_SUCCESS);
     return target;
 }

@@ -6,8 +6,8 @@
 #ifndef ORIEL_TEST_RIG_H
 #define ORIEL_TEST_RIG_H
 
-#include "ompi/mca/osc/rdma/link/message/protocol.h"
-#include "ompi/mca/osc/rdma/link/window.h"
+#include "ompi/mca/osc/rdma/transport/message/protocol.h"
+#include "ompi/mca/osc/rdma/transport/window.h"
 #include "test/unit/support/unit.h"
 
 enum { RIG_PEERS = 2, RIG_REGIONS = 8, RIG_ARENA_BYTES = 48 << 10 };
@@ -26,7 +26,7 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence);
 void rig_close(void);
 
 /** Peers count from 1; 0 is the window's own rank. */
-oriel_target_t *rig_target(int rank);
+oriel_peer_t *rig_target(int rank);
 uint32_t rig_awaited_sequence(int peer);
 
 /** Detach a region of a dynamic window, which makes it a guard, or attach it again, zeroed. */

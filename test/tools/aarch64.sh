@@ -16,7 +16,7 @@ cd "$build/aarch64"
 succeeds make -j2 WERROR=-Werror asan_flags= all "${units[@]}" test/mpi/reductions \
     examples/{hash_table,work_stealing,halo_exchange}
 
-kernels=ompi/mca/osc/rdma/core/osc-reduce.o
+kernels=ompi/mca/osc/rdma/datatype/osc-reduce.o
 succeeds "$root/test/kernels/not_vectorized" neon < <(aarch64-linux-gnu-objdump -d "$kernels")
 output_is prod_64 # NEON has no such instruction
 succeeds aarch64-cc -O2 -I"$root" -o "$scratch/results" "$root/test/kernels/results.c" "$kernels"

@@ -49,6 +49,20 @@ static __attribute__((noinline)) void expect_ones(const char *bytes, int count)
     }
 }
 
+/* Into memory that is not initialised, from a target that has nothing else to do, and so would
+ * copy half of each by CMA. */
+static void get_from_idle_peer(MPI_Win window, int peer)
+{
+    for (int turn = 0; turn < 8 && peer != 0; turn++) {
+        char *result = malloc(HALF);
+        MPI_Win_lock(MPI_LOCK_SHARED, peer, 0, window);
+        MPI_Get(result, HALF, MPI_CHAR, peer, 0, HALF, MPI_CHAR, window);
+        MPI_Win_unlock(peer, window);
+        expect_ones(result, HALF);
+        free(result);
+    }
+}
+
 static void use_what_the_peer_wrote(int peer, char *memory)
 {
     static char ones[HALF];
@@ -64,6 +78,7 @@ static void use_what_the_peer_wrote(int peer, char *memory)
     MPI_Get(result, HALF, MPI_CHAR, peer, 0, HALF, MPI_CHAR, window);
     MPI_Win_fence(0, window);
     expect_ones(result, HALF);
+    get_from_idle_peer(window, peer);
     MPI_Win_free(&window);
     MPI_Free_mem(result);
     MPI_Free_mem(memory);

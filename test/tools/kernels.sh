@@ -16,10 +16,10 @@ processor_has avx2 && sets+=$'\navx2'
 processor_has avx512{f,bw,dq,vl} && sets+=$'\navx512'
 
 compile=(clang -std=c11 -D_GNU_SOURCE -I. -O3 -Wall -Wextra -Werror)
-succeeds "${compile[@]}" -c -o "$scratch/clang.o" ompi/mca/osc/rdma/core/reduce.c
+succeeds "${compile[@]}" -c -o "$scratch/clang.o" ompi/mca/osc/rdma/datatype/reduce.c
 succeeds "${compile[@]}" -c -o "$scratch/results.o" test/kernels/results.c
 
-for kernels in "$build/ompi/mca/osc/rdma/core/osc-reduce.o" "$scratch/clang.o"; do
+for kernels in "$build/ompi/mca/osc/rdma/datatype/osc-reduce.o" "$scratch/clang.o"; do
     succeeds cc -o "$scratch/results" "$scratch/results.o" "$kernels"
     succeeds "$scratch/results"
     output_is "$sets"

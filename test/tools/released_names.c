@@ -105,8 +105,8 @@ static void count_a_put(void)
 int main(int argc, char **argv)
 {
     int provided, *word;
-    MPI_Init(&argc, &argv);
     MPI_T_init_thread(MPI_THREAD_SINGLE, &provided);
+    MPI_Init(&argc, &argv);
     MPI_T_pvar_session_create(&session);
     MPI_Win_allocate(sizeof *word, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &word, &window);
     for (int i = 1; i + 1 < argc; i += 2) {

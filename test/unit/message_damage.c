@@ -19,7 +19,7 @@ static void pass_one(void)
 
 static int flush(void)
 {
-    oriel_target_drain(rig_target(PEER), ORIEL_AT_TARGET);
+    oriel_peer_drain(rig_target(PEER), ORIEL_AT_TARGET);
     return rig_take_error();
 }
 
@@ -32,7 +32,7 @@ static void intercept(void)
 static void check_window_works(void)
 {
     static uint64_t stamp;
-    oriel_target_t *target = rig_target(PEER);
+    oriel_peer_t *target = rig_target(PEER);
     operand[0] = ++stamp;
     target->link->lock(target, true);
     operation_issue((operation_t){PUT, 2, RIG_SECOND, 1}, PEER, operand, NULL);
@@ -46,7 +46,7 @@ static void check_window_works(void)
 /* One batch with every form of record, under a lock. Its layout is new to the target. */
 static void issue_mixture(bool with_refusal)
 {
-    oriel_target_t *target = rig_target(PEER);
+    oriel_peer_t *target = rig_target(PEER);
     result[0] = UNFETCHED;
     target->link->lock(target, true);
     operation_issue((operation_t){FETCH_SUM, 0, RIG_FIRST, 1}, PEER, operand, result);
@@ -125,7 +125,7 @@ static bool spoil_batch(int way)
         record->action.element = ORIEL_ELEMENTS;
         break;
     case 12:
-        record->action.operation = ORIEL_OPERATIONS;
+        record->action.operation = ORIEL_OPS;
         break;
     case 13:
         record->action.operation = ORIEL_MAXLOC;

@@ -3,7 +3,7 @@
 // sanitizers: asan
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/link/message/remote.h"
+#include "ompi/mca/osc/rdma/transport/message/remote.h"
 #include "test/rig/mock_wire.h"
 #include "test/rig/operation.h"
 
@@ -81,7 +81,7 @@ static bool try_operation(trial_t *trial, int peer)
     operation_issue(operation, peer, trial->operand, trial->result);
     if (operation.kind == GET && trial->words > 20) {
         /* A get is not ordered before later writes, and a large one reads the window late. */
-        oriel_target_drain(rig_target(peer), ORIEL_LOCALLY);
+        oriel_peer_drain(rig_target(peer), ORIEL_LOCALLY);
     }
     return in_range;
 }
@@ -89,7 +89,7 @@ static bool try_operation(trial_t *trial, int peer)
 static void run_epoch(int peer)
 {
     static trial_t trials[MOST_OPERATIONS];
-    oriel_target_t *target = rig_target(peer);
+    oriel_peer_t *target = rig_target(peer);
     uint64_t count = random_below(&seed, MOST_OPERATIONS);
     bool locks = random_below(&seed, 2);
     bool exclusive = random_below(&seed, 2);
@@ -103,9 +103,9 @@ static void run_epoch(int peer)
     if (locks) {
         target->link->unlock(target, exclusive);
     } else {
-        oriel_target_signal(target, ORIEL_SIGNAL_COMPLETE);
+        oriel_peer_signal(target, ORIEL_SIGNAL_COMPLETE);
     }
-    oriel_target_drain(target, ORIEL_AT_TARGET);
+    oriel_peer_drain(target, ORIEL_AT_TARGET);
     do {
         misbehave();
     } while (wire_queued() != 0);
@@ -114,9 +114,9 @@ static void run_epoch(int peer)
     refused_epochs += !in_range;
     CHECK(rig_target(0)->control->lock.cpu == 0);
     uint32_t signals = target->sent[ORIEL_SIGNAL_COMPLETE];
-    CHECK(oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals - 1));
-    CHECK(oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals));
-    CHECK(!oriel_target_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals + 1));
+    CHECK(oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals - 1));
+    CHECK(oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals));
+    CHECK(!oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals + 1));
     for (uint64_t i = 0; i < count; i++) {
         CHECK(memcmp(trials[i].result, trials[i].expected, 8 * trials[i].words) == 0);
     }

@@ -11,7 +11,7 @@ void script_open(uint8_t setup)
 }
 
 /* MPI_SHORT_INT takes a path of its own, which needs a layout that mutation hardly finds. */
-static void issue_pairs(oriel_target_t *target, uint64_t count, const void *operand, void *result)
+static void issue_pairs(oriel_peer_t *target, uint64_t count, const void *operand, void *result)
 {
     static oriel_layout_t *layout;
     if (layout == NULL) {
@@ -36,7 +36,7 @@ void script_perform(step_t step, operation_t operation)
 {
     static uint64_t operand[MAX_WORDS] = {1, 0, 3};
     static uint64_t result[MAX_WORDS];
-    oriel_target_t *target = rig_target(1 + step.peer % RIG_PEERS);
+    oriel_peer_t *target = rig_target(1 + step.peer % RIG_PEERS);
     switch (step.kind % STEPS) {
     case STEP_ISSUE:
         operation = operation_normalized(operation);
@@ -54,7 +54,7 @@ void script_perform(step_t step, operation_t operation)
         target->link->unlock(target, step.argument & 1);
         break;
     case STEP_SIGNAL:
-        oriel_target_signal(target, step.argument % ORIEL_SIGNALS);
+        oriel_peer_signal(target, step.argument % ORIEL_SIGNALS);
         break;
     case STEP_FOLLOW_POST:
         target->link->follow_post(target, step.argument);

@@ -1,25 +1,18 @@
 /* osc rdma: the component's start, selection and end. */
-#include "ompi/mca/osc/rdma/api/calls.h"
+#include "ompi/mca/osc/rdma/accelerator/accelerator.h"
 #include "ompi/mca/osc/rdma/api/info.h"
+#include "ompi/mca/osc/rdma/compat/lenient_hints.h"
+#include "ompi/mca/osc/rdma/compat/stock_osc.h"
+#include "ompi/mca/osc/rdma/datatype/datatype.h"
+#include "ompi/mca/osc/rdma/parameters.h"
+#include "ompi/mca/osc/rdma/tools/audit.h"
+#include "ompi/mca/osc/rdma/tools/report.h"
+#include "ompi/mca/osc/rdma/tools/variables.h"
+#include "ompi/mca/osc/rdma/transport/bml.h"
 
 #include <limits.h>
 
 #include "ompi/runtime/mpiruntime.h"
-
-#include "ompi/mca/osc/rdma/api/gpu.h"
-#include "ompi/mca/osc/rdma/api/ledger.h"
-#include "ompi/mca/osc/rdma/core/datatype.h"
-#include "ompi/mca/osc/rdma/core/settings.h"
-#include "ompi/mca/osc/rdma/diagnostics/audit.h"
-#include "ompi/mca/osc/rdma/diagnostics/report.h"
-#include "ompi/mca/osc/rdma/diagnostics/variables.h"
-#include "ompi/mca/osc/rdma/link/bml.h"
-#include "ompi/mca/osc/rdma/link/message/message.h"
-#include "ompi/mca/osc/rdma/link/nic/nic.h"
-#include "ompi/mca/osc/rdma/link/node/node.h"
-#include "ompi/mca/osc/rdma/compat/lenient_hints.h"
-#include "ompi/mca/osc/rdma/parameters.h"
-#include "ompi/mca/osc/rdma/compat/stock_osc.h"
 
 OMPI_DECLSPEC extern ompi_osc_base_component_t ORIEL_OSC_COMPONENT;
 
@@ -38,6 +31,12 @@ static int component_register(void)
  * a second thread will drive it. */
 static int component_open(void)
 {
+    /* If MPI_T_init_thread came first, Open MPI 5 has just unloaded its own osc rdma, and with it
+     * every variable of that name. */
+    int index = 0;
+    if (mca_base_var_find_by_name("osc_rdma_link", &index) != OPAL_SUCCESS) {
+        (void) component_register();
+    }
     oriel_compat_retire_stock_osc(&ORIEL_OSC_COMPONENT);
     oriel_report_announce();
     if (oriel_settings.progress_thread) {
@@ -50,11 +49,12 @@ static int component_open(void)
 static int component_init(bool progress_threads, bool mpi_threads)
 {
     oriel_bml_init(progress_threads, mpi_threads);
+    oriel_contexts_init(oriel_frag_free);
     oriel_error_init();
     oriel_predefined_init();
     oriel_info_init();
     oriel_compat_lenient_hints_init();
-    oriel_gpu_init();
+    oriel_accelerator_init();
     oriel_report_init();
     oriel_audit_init();
     oriel_compat_rename_osc(&ORIEL_OSC_COMPONENT, public_name.mca_component_name);
@@ -75,9 +75,6 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 {
     int error = oriel_create(win, base, size, disp_unit, comm, info, flavor, model);
     if (error == OMPI_SUCCESS) {
-        oriel_enter();
-        oriel_ledger_enter(oriel_module_of(win));
-        oriel_leave();
         oriel_audit_open(oriel_module_of(win));
     }
     return error;
@@ -88,13 +85,10 @@ static int component_finalize(void)
     oriel_compat_lenient_hints_finalize();
     oriel_info_finalize();
     oriel_compat_rename_osc(&ORIEL_OSC_COMPONENT, ORIEL_OSC_NAME);
-    oriel_enter();
-    oriel_message_finalize();
-    oriel_progress_stop();
-    oriel_node_finalize();
-    oriel_nic_finalize();
+    oriel_transports_stop();
+    oriel_transports_finalize();
     oriel_datatype_finalize();
-    oriel_leave();
+    oriel_contexts_finalize();
     return OMPI_SUCCESS;
 }
 

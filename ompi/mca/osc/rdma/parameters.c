@@ -1,7 +1,6 @@
 #include "ompi/mca/osc/rdma/parameters.h"
 
-#include "ompi/mca/osc/rdma/core/settings.h"
-#include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/base/settings.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
 
 #define SETTING(field, kind, number)                                                    \
@@ -12,12 +11,16 @@
     .level = OPAL_INFO_LVL_9
 #define NO_EFFECT "Accepted as by the stock component, without effect: "
 
+oriel_settings_t oriel_settings;
+
 static const oriel_settings_t defaults = {
     .priority = 101,
-    .link = ORIEL_LINK_AUTO,
+    .transport = ORIEL_TRANSPORT_AUTO,
     .locking_mode = ORIEL_LOCK_ALL_ON_DEMAND,
     .progress_interval = 500,
     .subscribers = ORIEL_SUBSCRIBERS_MAX,
+    .eager_ranks = ORIEL_EAGER_RANKS_MAX,
+    .rings = 8,
     .acc_use_amo = true,
     .network_max_amo = 32,
     .cma = true,
@@ -30,8 +33,10 @@ static struct ignored {
     char *btls, *mtls, *backing_directory;
 } ignored;
 
-static const mca_base_var_enum_value_t links[] = {
-    {ORIEL_LINK_AUTO, "auto"}, {ORIEL_LINK_MESSAGE, "message"}, {ORIEL_LINK_NIC, "nic"}, {0, NULL}};
+static const mca_base_var_enum_value_t transports[] = {{ORIEL_TRANSPORT_AUTO, "auto"},
+                                                       {ORIEL_TRANSPORT_MESSAGE, "message"},
+                                                       {ORIEL_TRANSPORT_RDMA, "nic"},
+                                                       {0, NULL}};
 
 static const mca_base_var_enum_value_t locking_modes[] = {
     {ORIEL_LOCK_ALL_AT_ONCE, "two_level"}, {ORIEL_LOCK_ALL_ON_DEMAND, "on_demand"}, {0, NULL}};
@@ -64,14 +69,25 @@ static const oriel_parameter_t parameters[] = {
      .help =
          "Before a rank serves an operation, have it ask the kernel whether its window memory "
          "is still mapped and writable: MPI_ERR_RMA_RANGE instead of a fault, for a system call"},
-    {SETTING(link, INT, 5), .choices = links,
-     .help = "How other ranks are reached: auto takes shared memory on a node, and off it RDMA "
-             "where a BTL offers that, or else messages; message and nic take that link for all"},
+    {.name = "link",
+     .storage = &oriel_settings.transport,
+     .type = MCA_BASE_VAR_TYPE_INT,
+     .level = OPAL_INFO_LVL_5,
+     .choices = transports,
+     .help =
+         "How other ranks are reached: auto takes shared memory on a node, and off it RDMA "
+         "where a BTL offers that, or else messages; message and nic take that transport for all"},
     {SETTING(progress_interval, UNSIGNED_INT, 5),
      .help = "Longest sleep of the idle progress thread, in microseconds"},
     {SETTING(subscribers, UNSIGNED_INT, 5), .most = ORIEL_SUBSCRIBERS_MAX,
      .help = "How many RDMA origins a dynamic window tells of its detaches, 64 at most; any others "
              "pay one more read for each operation"},
+    {SETTING(eager_ranks, UNSIGNED_INT, 5), .most = ORIEL_EAGER_RANKS_MAX,
+     .help = "Largest window, 64 ranks at most, whose ranks all exchange their RDMA keys as it is "
+             "made; in a larger one they fetch them on first contact"},
+    {SETTING(rings, UNSIGNED_INT, 5), .most = ORIEL_RINGS_MAX,
+     .help = "How many RDMA origins, 32 at most, may have this rank apply their accumulates and "
+             "strided operations to a window while it is in MPI; any others apply their own"},
     {SETTING(cma, BOOL, 5),
      .help = "Reach the private memory of a rank on the same node by process_vm_readv and "
              "process_vm_writev while that rank is not calling MPI"},
@@ -93,7 +109,7 @@ static const oriel_parameter_t parameters[] = {
          "When MPI_Win_lock_all locks the ranks of other nodes: on_demand, as it reaches them; or "
          "two_level, before it returns and in rank order, at a round trip each"},
     {IGNORED(max_attach, UNSIGNED_INT), .help = NO_EFFECT "only memory limits a window's regions"},
-    {IGNORED(buffer_size, UNSIGNED_INT), .help = NO_EFFECT "each link sizes its own buffers"},
+    {IGNORED(buffer_size, UNSIGNED_INT), .help = NO_EFFECT "each transport sizes its own buffers"},
     {IGNORED(btls, STRING), .help = NO_EFFECT "every BTL is checked for the ranks that it reaches"},
     {IGNORED(mtls, STRING), .help = NO_EFFECT "no MTL lowers Oriel's priority"},
     {IGNORED(backing_directory, STRING), .help = NO_EFFECT "Oriel's shared memory has no files"},

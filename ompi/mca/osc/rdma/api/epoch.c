@@ -5,7 +5,7 @@ bool oriel_suits_osc_sm(const oriel_module_t *module)
     const ompi_win_t *win = module->window.win;
     return win->w_flavor == MPI_WIN_FLAVOR_SHARED
            || (win->w_flavor == MPI_WIN_FLAVOR_ALLOCATE
-               && (module->window.neighbor_count == module->window.size
+               && (module->window.local_count == module->window.size
                    || !ompi_group_have_remote_peers(win->w_group)));
 }
 
@@ -34,65 +34,93 @@ int oriel_not_locked(const oriel_module_t *module, int rank, bool stock_runs_it)
                               "Rank %d is not locked by this process.", rank);
 }
 
+void oriel_follow_post(oriel_peer_t *peer)
+{
+    peer->transport->synchronize(
+        peer, &(oriel_operation_t){.kind = ORIEL_FOLLOW_POST, .count = peer->sync.posts});
+}
+
+void oriel_request_lock(oriel_peer_t *peer, oriel_operation_kind_t kind, bool exclusive)
+{
+    peer->transport->synchronize(peer, &(oriel_operation_t){.kind = kind, .exclusive = exclusive});
+}
+
+/* Another thread may have unlocked it, and freed its window. */
+void oriel_await_requested_lock(oriel_context_t *context)
+{
+    oriel_window_t *window = oriel_window_find(context->requested_lock.window_key);
+    if (window != NULL) {
+        oriel_peer_await_ticket(oriel_window_known_peer(window, context->requested_lock.rank),
+                                context->requested_lock.ticket, ORIEL_AT_TARGET);
+        oriel_window_release(window);
+    }
+    context->requested_lock.ticket = 0;
+}
+
 void oriel_set_active_epoch_aside(oriel_module_t *module)
 {
     if (module->access == ORIEL_ACCESS_START) {
         module->start_is_set_aside = true;
         for (int i = 0; i < module->started.count; i++) {
-            oriel_target_t *target = module->started.targets[i];
-            target->link->follow_post(target, target->standing.posts);
+            oriel_follow_post(module->started.peers[i]);
         }
     }
-    oriel_window_drain(&module->window, ORIEL_AT_TARGET);
+    oriel_epoch_flush_all(&module->window, ORIEL_AT_TARGET);
     oriel_change_access(module, ORIEL_ACCESS_NONE);
 }
 
-static void take_share_of_lock_all(oriel_module_t *module, oriel_target_t *target)
+static void take_share_of_lock_all(oriel_module_t *module, oriel_peer_t *peer)
 {
-    oriel_standing_t *standing = &target->standing;
-    if (standing->lock == ORIEL_UNLOCKED && !module->lock_all_unchecked) {
-        standing->lock = ORIEL_LOCK_PENDING;
-        oriel_target_lock(target, false);
-        standing->lock = ORIEL_LOCK_SHARED;
-        standing->next_locked = module->locked;
-        module->locked = target;
+    oriel_mutex_lock(&module->lock_mutex);
+    bool takes = peer->sync.lock == ORIEL_UNLOCKED;
+    if (takes) {
+        ORIEL_STORE(peer->sync.lock, ORIEL_LOCK_PENDING);
+        peer->sync.next_locked = module->locked;
+        module->locked = peer;
+    }
+    oriel_mutex_unlock(&module->lock_mutex);
+    if (takes) {
+        oriel_peer_lock(peer, false);
+        ORIEL_STORE(peer->sync.lock, ORIEL_LOCK_SHARED);
     }
     /* Another thread may be taking it. */
-    for (oriel_wait_t wait = {0}; standing->lock == ORIEL_LOCK_PENDING;) {
+    for (oriel_wait_t wait = {0}; peer->sync.lock == ORIEL_LOCK_PENDING;) {
         oriel_wait_step(&wait);
     }
 }
 
-int oriel_admit(oriel_module_t *module, int rank, oriel_target_t **target)
+int oriel_admit(oriel_module_t *module, int rank, oriel_peer_t **peer)
 {
-    int error = oriel_window_target(&module->window, rank, target);
-    if (error != MPI_SUCCESS || (*target)->standing.admitted == module->epoch) {
+    int error = oriel_window_peer(&module->window, rank, peer);
+    if (error != MPI_SUCCESS || (*peer)->sync.admitted == module->epoch) {
         return error;
     }
     switch (module->access) {
     case ORIEL_ACCESS_AFTER_FENCE:
     case ORIEL_ACCESS_FENCE:
-        module->access = ORIEL_ACCESS_FENCE;
+        ORIEL_STORE(module->access, ORIEL_ACCESS_FENCE);
         break;
     case ORIEL_ACCESS_START:
-        if ((*target)->standing.started != module->epoch) {
+        if ((*peer)->sync.started != module->epoch) {
             return oriel_fail_or_warn(module->window.win, oriel_suits_osc_sm(module),
                                       MPI_ERR_RMA_SYNC,
                                       "Rank %d is not in the group given to MPI_Win_start.", rank);
         }
-        (*target)->link->follow_post(*target, (*target)->standing.posts);
+        oriel_follow_post(*peer);
         break;
     case ORIEL_ACCESS_LOCKS:
     case ORIEL_ACCESS_MIXED_LOCKS:
         return oriel_not_locked(module, rank, oriel_suits_osc_sm(module));
     case ORIEL_ACCESS_LOCK_ALL:
-        take_share_of_lock_all(module, *target);
+        if (!module->lock_all_unchecked) {
+            take_share_of_lock_all(module, *peer);
+        }
         break;
     default:
         return oriel_wrong_epoch(module, "A one-sided operation",
                                  oriel_suits_osc_sm(module)
                                      || module->access == ORIEL_ACCESS_POST_AFTER_FENCE);
     }
-    (*target)->standing.admitted = module->epoch;
+    ORIEL_STORE((*peer)->sync.admitted, module->epoch);
     return MPI_SUCCESS;
 }

@@ -4,7 +4,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/core/settings.h"
+#include "ompi/mca/osc/rdma/base/settings.h"
 #include "ompi/mca/osc/rdma/compat/info.h"
 
 static const char alignment_key[] = "mpi_minimum_memory_alignment";
@@ -152,7 +152,7 @@ static reader_t *reader_of_changes(const oriel_module_t *module, const char *key
         return read_operations;
     }
     /* With RDMA it has chosen how all ranks accumulate. */
-    return strcmp(key, granularity_key) == 0 && module->window.nic_cards == NULL ? read_size : NULL;
+    return strcmp(key, granularity_key) == 0 && !module->window.may_use_rdma ? read_size : NULL;
 }
 
 static void take_effect(ompi_win_t *win, const char *key, const char *text)
@@ -238,10 +238,10 @@ static void report_given(ompi_win_t *win, opal_info_t *info, const char *key, re
 static void report_accumulate_keys(ompi_win_t *win, opal_info_t *info)
 {
     oriel_module_t *module = oriel_module_of(win);
-    bool native = module->window.native_atomics;
+    bool native = module->window.native_atomics != NULL;
     bool single =
         oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic);
-    module->accumulates_elementwise = native && oriel_info_is_elementwise(info);
+    module->window.accumulates_elementwise = native && oriel_info_is_elementwise(info);
 
     value_t order = value_of(info, "accumulate_order"); /* Open MPI's own spelling */
     report_given(win, info, "accumulate_ordering", read_ordering,

@@ -1,6 +1,6 @@
 /* A window's info keys. Values are read in any letter case, and spaces around them are ignored. */
-#ifndef ORIEL_INFO_H
-#define ORIEL_INFO_H
+#ifndef ORIEL_OSC_API_INFO_H
+#define ORIEL_OSC_API_INFO_H
 
 #include "ompi/mca/osc/rdma/api/module.h"
 
@@ -27,4 +27,4 @@ void oriel_info_unsubscribe(ompi_win_t *win);
 void oriel_info_init(void);
 void oriel_info_finalize(void);
 
-#endif /* ORIEL_INFO_H */
+#endif /* ORIEL_OSC_API_INFO_H */

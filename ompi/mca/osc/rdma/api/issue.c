@@ -3,11 +3,7 @@
 #include <errno.h>
 #include <inttypes.h>
 
-#include "ompi/mca/osc/rdma/link/nic/elementwise.h"
-#include "ompi/mca/osc/rdma/api/epoch.h"
-#include "ompi/mca/osc/rdma/core/datatype.h"
-#include "ompi/mca/osc/rdma/link/gpu_origin.h"
-#include "ompi/mca/osc/rdma/link/nic/nic.h"
+#include "ompi/mca/osc/rdma/api/fast_path.h"
 
 typedef struct {
     oriel_buffer_t buffer;
@@ -95,7 +91,7 @@ static ORIEL_NOINLINE int compare_as_integer(ompi_win_t *win, described_t *targe
 static int check_reduction(ompi_win_t *win, const oriel_call_t *call, described_t *target,
                            const described_t *operand)
 {
-    if (call->operation == ORIEL_OPERATIONS) {
+    if (call->operation == ORIEL_OPS) {
         return oriel_fail(win, MPI_ERR_OP,
                           "One-sided calls take only the predefined operations, and "
                           "MPI_NO_OP only if they fetch.");
@@ -154,94 +150,87 @@ static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_
     return error;
 }
 
-static int route_from_host(oriel_target_t *target, const oriel_transfer_t *transfer)
+static int route(oriel_peer_t *peer, const oriel_transfer_t *transfer)
 {
-    if (target->window->native_atomics && oriel_nic_is_native(transfer)) {
-        return oriel_nic_atomic(target->window, target->rank, transfer);
-    }
-    if (oriel_module_of(target->window->win)->accumulates_elementwise
-        && oriel_elementwise_applies(transfer)) {
-        return oriel_elementwise_transfer(target, transfer);
-    }
-    return target->link->transfer(target, transfer);
+    return oriel_gpu_is_present() ? oriel_accelerator_issue(peer, transfer)
+                                  : oriel_window_issue(peer, transfer);
 }
 
-static int route(oriel_target_t *target, const oriel_transfer_t *transfer)
+/* For a fetch whose operand is short: read all elements now, and then update the first ones, which
+ * are fetched again. */
+static ORIEL_NOINLINE int read_first(oriel_peer_t *peer, oriel_transfer_t *transfer)
 {
-    return oriel_gpu_is_present() ? oriel_gpu_transfer(target, transfer, route_from_host)
-                                  : route_from_host(target, transfer);
+    oriel_transfer_t read = *transfer;
+    read.action.operation = ORIEL_NO_OP;
+    read.bytes = read.target.bytes;
+    read.operand = (oriel_buffer_t){0};
+    transfer->is_uncounted = true;
+    int error = route(peer, &read);
+    oriel_peer_flush(peer, ORIEL_LOCALLY);
+    return error;
 }
 
-static int hand_over(oriel_target_t *target, const oriel_transfer_t *transfer)
+static int route_with_request(oriel_peer_t *peer, oriel_transfer_t *transfer, MPI_Request *handle)
 {
-    int error = MPI_SUCCESS;
-    if ((transfer->action.traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes) {
-        /* A short operand: read all elements, then read and update the first ones again. */
-        oriel_transfer_t read = *transfer;
-        read.action.operation = ORIEL_NO_OP;
-        read.bytes = read.target.bytes;
-        read.operand = (oriel_buffer_t){0};
-        error = route(target, &read);
-    }
-    return error == MPI_SUCCESS && transfer->bytes != 0 ? route(target, transfer) : error;
-}
-
-static int hand_over_with_request(oriel_target_t *target, oriel_transfer_t *transfer,
-                                  MPI_Request *handle)
-{
-    ompi_win_t *win = target->window->win;
-    oriel_request_t *request = transfer->request = oriel_request_create(win);
+    oriel_window_t *window = peer->window;
+    oriel_request_t *request = oriel_request_create(window->win, &window->errors);
     if (request == NULL) {
-        return oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a request.");
+        return oriel_fail(window->win, MPI_ERR_NO_MEM, "There is no memory for a request.");
     }
+    transfer->completion = &request->completion;
     if (transfer->action.traits & ORIEL_FETCHES) {
         transfer->action.traits |= ORIEL_REQUESTED;
     }
-    uint64_t borrowings = target->borrowings;
-    int error = hand_over(target, transfer);
+    int error = transfer->bytes != 0 ? route(peer, transfer) : MPI_SUCCESS;
     if (error != MPI_SUCCESS) {
-        oriel_target_drain(target, ORIEL_LOCALLY);
+        oriel_peer_flush(peer, ORIEL_LOCALLY);
         oriel_request_destroy(request);
         return error;
     }
-    if (target->borrowings != borrowings && target->borrowed > target->completed) {
-        oriel_target_notify(target, request);
-    } else {
-        oriel_request_complete(request, &target->window->errors);
+    if (!request->completion.is_taken) {
+        request->completion.callback(&request->completion);
     }
     *handle = &request->super;
-    oriel_progress_idle();
+    oriel_progress_if_due();
     return MPI_SUCCESS;
 }
 
-ORIEL_INLINE int issue_to(oriel_target_t *target, const oriel_call_t *call,
-                          oriel_transfer_t *transfer, MPI_Request *request)
+ORIEL_INLINE int issue_to(oriel_peer_t *peer, const oriel_call_t *call, oriel_transfer_t *transfer,
+                          MPI_Request *request)
 {
     uint64_t address = 0;
-    if (!oriel_target_address(target, call->disp, &address) && transfer->target.bytes != 0) {
-        return oriel_fail(target->window->win, MPI_ERR_RMA_RANGE,
+    int error = MPI_SUCCESS;
+    if (!oriel_peer_address(peer, call->disp, &address) && transfer->target.bytes != 0) {
+        return oriel_fail(peer->window->win, MPI_ERR_RMA_RANGE,
                           "The displacement %td, in units of %" PRId64
                           " bytes, overflows on rank %d.",
-                          call->disp, target->disp_unit, call->rank);
+                          call->disp, peer->disp_unit, call->rank);
     }
     transfer->target.address += address;
-    return request != NULL ? hand_over_with_request(target, transfer, request)
-                           : hand_over(target, transfer);
+    if ((call->traits & ORIEL_FETCHES) && transfer->bytes < transfer->target.bytes
+        && (error = read_first(peer, transfer)) != MPI_SUCCESS) {
+        return error;
+    }
+    if (request != NULL) {
+        return route_with_request(peer, transfer, request);
+    }
+    return transfer->bytes != 0 ? route(peer, transfer) : MPI_SUCCESS;
 }
 
 /* No synchronization call may follow, so it completes here, as it would under osc/sm. */
-static ORIEL_NOINLINE int issue_outside_epoch(oriel_target_t *target, const oriel_call_t *call,
+static ORIEL_NOINLINE int issue_outside_epoch(oriel_peer_t *peer, const oriel_call_t *call,
                                               oriel_transfer_t *transfer, MPI_Request *request)
 {
-    int error = issue_to(target, call, transfer, request);
-    oriel_target_drain(target, ORIEL_AT_TARGET);
-    return error == MPI_SUCCESS ? oriel_errors_take(&target->window->errors) : error;
+    int error = issue_to(peer, call, transfer, request);
+    oriel_epoch_flush(peer, ORIEL_AT_TARGET);
+    return error == MPI_SUCCESS ? oriel_errors_take(&peer->window->errors) : error;
 }
 
-static int issue(oriel_module_t *module, const oriel_call_t *call, MPI_Request *request)
+int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
 {
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_peer_t *peer = oriel_admitted(module, call->rank);
     oriel_transfer_t transfer;
-    oriel_target_t *target = oriel_admitted(module, call->rank);
     int error = MPI_SUCCESS;
     if (request != NULL && !oriel_is_passive(module)) {
         /* The stock components treat it as any other operation. */
@@ -250,21 +239,33 @@ static int issue(oriel_module_t *module, const oriel_call_t *call, MPI_Request *
                               module->access != ORIEL_ACCESS_NONE || oriel_suits_osc_sm(module));
     }
     if (error == MPI_SUCCESS) {
-        error = check_data(module->window.win, call, &transfer);
+        error = check_data(win, call, &transfer);
     }
-    if (error == MPI_SUCCESS && target == NULL) {
-        error = oriel_admit(module, call->rank, &target);
-        if (error == MPI_SUCCESS && ORIEL_UNLIKELY(target->standing.admitted != module->epoch)) {
-            return issue_outside_epoch(target, call, &transfer, request);
+    if (error == MPI_SUCCESS && peer == NULL) {
+        error = oriel_admit(module, call->rank, &peer);
+        if (error == MPI_SUCCESS && ORIEL_UNLIKELY(peer->sync.admitted != module->epoch)) {
+            return issue_outside_epoch(peer, call, &transfer, request);
         }
     }
-    return error == MPI_SUCCESS ? issue_to(target, call, &transfer, request) : error;
+    return error == MPI_SUCCESS ? issue_to(peer, call, &transfer, request) : error;
 }
 
-int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
+int oriel_fast_path_apply(oriel_peer_t *peer, uint32_t packed_action, uint64_t address,
+                          uint64_t bytes, const void *operand, void *result)
 {
-    oriel_enter();
-    int error = issue(oriel_module_of(win), call, request);
-    oriel_leave();
-    return error;
+    oriel_run_t run = oriel_run_of(address, bytes);
+    oriel_applier_t applier = {.stripes = &peer->control->stripes};
+    oriel_apply(&applier, oriel_action_unpack(packed_action), &run,
+                oriel_peer_lookup(peer)->last.shift, operand, result);
+    oriel_applier_release(&applier);
+    return MPI_SUCCESS;
+}
+
+int oriel_fast_path_issue(oriel_peer_t *peer, uint32_t packed_action, uint64_t address,
+                          uint64_t bytes, const void *operand, void *result)
+{
+    oriel_transfer_t transfer;
+    oriel_transfer_make_plain(&transfer, oriel_action_unpack(packed_action), address, bytes,
+                              operand, result);
+    return peer->transport->issue(peer, &transfer);
 }

@@ -1,8 +1,9 @@
-/* The general path of every operation: check all of its arguments, and hand it to the link. */
-#ifndef ORIEL_ISSUE_H
-#define ORIEL_ISSUE_H
+/* The general path of every operation: check all of its arguments, and hand it to a transport. */
+#ifndef ORIEL_OSC_API_ISSUE_H
+#define ORIEL_OSC_API_ISSUE_H
 
 #include "ompi/mca/osc/rdma/api/module.h"
+#include "ompi/mca/osc/rdma/datatype/datatype.h"
 
 typedef struct {
     const void *address;
@@ -12,7 +13,7 @@ typedef struct {
 
 typedef struct {
     uint8_t traits; /* as in an action */
-    oriel_operation_t operation;
+    oriel_op_t operation;
     MPI_Op op;            /* for messages; NULL if the call takes none */
     oriel_data_t operand; /* ignored for ORIEL_NO_OP; for a compare-and-swap, both values */
     oriel_data_t result;  /* ignored unless it fetches */
@@ -22,22 +23,21 @@ typedef struct {
     MPI_Datatype target_type;
 } oriel_call_t;
 
-/** `request` is NULL for the calls that have none. Takes the process lock. */
+/** `request` is NULL for the calls that have none. */
 int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request);
 
 /** The unsigned integer type of that many bytes, or NULL. */
 MPI_Datatype oriel_integer_of_size(size_t bytes);
 
 /** The target's address for a displacement. False if it overflows. */
-ORIEL_INLINE bool oriel_target_address(const oriel_target_t *target, ptrdiff_t disp,
-                                       uint64_t *address)
+ORIEL_INLINE bool oriel_peer_address(const oriel_peer_t *peer, ptrdiff_t disp, uint64_t *address)
 {
     int64_t offset = 0;
-    if (ORIEL_UNLIKELY(__builtin_mul_overflow(disp, target->disp_unit, &offset))) {
+    if (ORIEL_UNLIKELY(__builtin_mul_overflow(disp, peer->disp_unit, &offset))) {
         return false;
     }
-    *address = target->base + (uint64_t) offset;
+    *address = peer->base + (uint64_t) offset;
     return true;
 }
 
-#endif /* ORIEL_ISSUE_H */
+#endif /* ORIEL_OSC_API_ISSUE_H */

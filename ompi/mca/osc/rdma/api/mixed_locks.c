@@ -3,9 +3,8 @@
 #include <stdlib.h>
 
 #include "ompi/mca/osc/rdma/api/epoch.h"
-#include "ompi/mca/osc/rdma/api/lock_order.h"
 
-/* Values of standing.lock, which rise with the lock's strength. */
+/* Values of sync.lock, which rise with the lock's strength. */
 typedef struct oriel_lock_modes {
     uint8_t single, all;
 } modes_t;
@@ -15,47 +14,51 @@ static bool excludes_others(uint8_t mode)
     return mode >= ORIEL_LOCK_SHARED;
 }
 
-/* Another thread may be locking or unlocking the target. */
-static uint8_t settled_mode(const oriel_module_t *module, const oriel_target_t *target)
+/* The static functions are called with the lock mutex held, and drop it while they wait. */
+
+/* Another thread may be locking or unlocking the peer. */
+static uint8_t settled_mode(oriel_module_t *module, const oriel_peer_t *peer)
 {
-    const oriel_standing_t *standing = &target->standing;
     for (oriel_wait_t wait = {0};
-         standing->lock != ORIEL_UNLOCKED && standing->admitted != module->epoch;) {
+         peer->sync.lock != ORIEL_UNLOCKED && peer->sync.admitted != module->epoch;) {
+        oriel_mutex_unlock(&module->lock_mutex);
         oriel_wait_step(&wait);
+        oriel_mutex_lock(&module->lock_mutex);
     }
-    return standing->lock;
+    return peer->sync.lock;
 }
 
-static void change_mode(oriel_module_t *module, oriel_target_t *target, uint8_t mode)
+static void change_mode(oriel_module_t *module, oriel_peer_t *peer, uint8_t mode)
 {
-    uint8_t held = settled_mode(module, target);
+    uint8_t held = settled_mode(module, peer);
     if (held != mode) {
         module->lock_count += held == ORIEL_UNLOCKED;
-        target->standing.admitted = 0;
-        target->standing.lock = ORIEL_LOCK_PENDING;
-        if (excludes_others(held)) {
-            oriel_target_unlock(target, held == ORIEL_LOCK_EXCLUSIVE);
-        }
-        oriel_target_drain(target, ORIEL_AT_TARGET);
-        oriel_lock_order_forget(target);
-        if (excludes_others(mode)) {
-            oriel_lock_order_secure();
-            oriel_target_lock(target, mode == ORIEL_LOCK_EXCLUSIVE);
-            oriel_lock_order_note(target);
-        }
-        target->standing.lock = mode;
-        target->standing.admitted = mode != ORIEL_UNLOCKED ? module->epoch : 0;
+        peer->sync.admitted = 0;
+        peer->sync.lock = ORIEL_LOCK_PENDING;
+    }
+    oriel_mutex_unlock(&module->lock_mutex);
+    if (held != mode && excludes_others(held)) {
+        oriel_peer_unlock(peer, held == ORIEL_LOCK_EXCLUSIVE);
+    }
+    oriel_epoch_flush(peer, ORIEL_AT_TARGET);
+    if (held != mode && excludes_others(mode)) {
+        oriel_peer_lock_in_order(peer, mode == ORIEL_LOCK_EXCLUSIVE);
+        oriel_peer_flush(peer, ORIEL_AT_TARGET);
+    }
+    oriel_full_fence();
+    oriel_mutex_lock(&module->lock_mutex);
+    if (held != mode) {
+        peer->sync.lock = mode;
+        peer->sync.admitted = mode != ORIEL_UNLOCKED ? module->epoch : 0;
         module->lock_count -= mode == ORIEL_UNLOCKED;
     }
-    oriel_target_drain(target, ORIEL_AT_TARGET);
-    oriel_full_fence();
     module->access = module->lock_count != 0 ? ORIEL_ACCESS_MIXED_LOCKS : ORIEL_ACCESS_NONE;
 }
 
 static void apply_modes(oriel_module_t *module, int rank)
 {
     modes_t modes = module->lock_modes[rank];
-    change_mode(module, oriel_window_known(&module->window, rank),
+    change_mode(module, oriel_window_known_peer(&module->window, rank),
                 modes.single > modes.all ? modes.single : modes.all);
 }
 
@@ -72,16 +75,18 @@ static int begin_mixing(oriel_module_t *module)
     }
     bool all = module->access == ORIEL_ACCESS_LOCK_ALL;
     for (int rank = 0; rank < window->size; rank++) {
-        oriel_target_t *target = oriel_window_known(window, rank);
-        int error = all ? oriel_admit(module, rank, &target) : MPI_SUCCESS;
+        oriel_peer_t *peer = oriel_window_known_peer(window, rank);
+        oriel_mutex_unlock(&module->lock_mutex);
+        int error = all ? oriel_admit(module, rank, &peer) : MPI_SUCCESS;
+        oriel_mutex_lock(&module->lock_mutex);
         if (error != MPI_SUCCESS) {
             return error;
         }
-        uint8_t mode = target != NULL ? settled_mode(module, target) : ORIEL_UNLOCKED;
+        uint8_t mode = peer != NULL ? settled_mode(module, peer) : ORIEL_UNLOCKED;
         module->lock_modes[rank] = all ? (modes_t){.all = mode} : (modes_t){.single = mode};
     }
     for (int rank = 0; all && module->lock_all_unchecked && rank < window->size; rank++) {
-        oriel_window_known(window, rank)->standing.lock = ORIEL_LOCK_UNCHECKED;
+        oriel_window_known_peer(window, rank)->sync.lock = ORIEL_LOCK_UNCHECKED;
         module->lock_modes[rank].all = ORIEL_LOCK_UNCHECKED;
     }
     module->lock_count = all ? window->size : module->lock_count;
@@ -99,31 +104,24 @@ static bool lock_all_covers(const oriel_module_t *module, int rank)
 
 /* Whether osc/rdma grants `mode` on a rank that the caller has locked. It serves no shared window,
  * and would wait forever for a lock that conflicts with the caller's own. */
-static bool may_lock_again(const oriel_module_t *module, const oriel_target_t *target, uint8_t mode)
+static bool may_lock_again(const oriel_module_t *module, const oriel_peer_t *peer, uint8_t mode)
 {
-    uint8_t held = target->standing.lock;
+    uint8_t held = peer->sync.lock;
     return module->window.win->w_flavor != MPI_WIN_FLAVOR_SHARED && held != ORIEL_LOCK_PENDING
            && (!excludes_others(held) || !excludes_others(mode)
                || (held == ORIEL_LOCK_SHARED && mode == ORIEL_LOCK_SHARED));
 }
 
-static uint8_t mode_of(bool exclusive, int assertion)
+static int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
-    return assertion & MPI_MODE_NOCHECK ? ORIEL_LOCK_UNCHECKED
-           : exclusive                  ? ORIEL_LOCK_EXCLUSIVE
-                                        : ORIEL_LOCK_SHARED;
-}
-
-int oriel_mixed_lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
-{
-    uint8_t mode = mode_of(exclusive, assertion);
-    oriel_target_t *target = NULL;
-    int error = oriel_window_target(&module->window, rank, &target);
+    uint8_t mode = oriel_lock_mode(exclusive, assertion);
+    oriel_peer_t *peer = NULL;
+    int error = oriel_window_peer(&module->window, rank, &peer);
     if (error == MPI_SUCCESS && lock_all_covers(module, rank)) {
         error = oriel_wrong_epoch(module, "MPI_Win_lock",
-                                  !exclusive && may_lock_again(module, target, mode));
-    } else if (error == MPI_SUCCESS && target->standing.lock != ORIEL_UNLOCKED) {
-        error = oriel_fail_or_warn(module->window.win, may_lock_again(module, target, mode),
+                                  !exclusive && may_lock_again(module, peer, mode));
+    } else if (error == MPI_SUCCESS && peer->sync.lock != ORIEL_UNLOCKED) {
+        error = oriel_fail_or_warn(module->window.win, may_lock_again(module, peer, mode),
                                    MPI_ERR_RMA_SYNC, "Rank %d is already locked by this process.",
                                    rank);
     }
@@ -135,24 +133,24 @@ int oriel_mixed_lock(oriel_module_t *module, bool exclusive, int rank, int asser
     return error;
 }
 
-int oriel_mixed_lock_all(oriel_module_t *module, int assertion)
+static int lock_all(oriel_module_t *module, int assertion)
 {
     oriel_window_t *window = &module->window;
-    uint8_t mode = mode_of(false, assertion);
+    uint8_t mode = oriel_lock_mode(false, assertion);
     bool stock_runs_it = true;
     for (int rank = 0; rank < window->size; rank++) {
-        const oriel_target_t *target = oriel_window_known(window, rank);
+        const oriel_peer_t *peer = oriel_window_known_peer(window, rank);
         stock_runs_it &= !lock_all_covers(module, rank)
-                         && (target == NULL || target->standing.lock == ORIEL_UNLOCKED
-                             || may_lock_again(module, target, mode));
+                         && (peer == NULL || peer->sync.lock == ORIEL_UNLOCKED
+                             || may_lock_again(module, peer, mode));
     }
     int error = oriel_wrong_epoch(module, "MPI_Win_lock_all", stock_runs_it);
     if (error == MPI_SUCCESS) {
         error = begin_mixing(module);
     }
     for (int rank = 0; rank < window->size && error == MPI_SUCCESS; rank++) {
-        oriel_target_t *target = NULL;
-        if ((error = oriel_window_target(window, rank, &target)) == MPI_SUCCESS) {
+        oriel_peer_t *peer = NULL;
+        if ((error = oriel_window_peer(window, rank, &peer)) == MPI_SUCCESS) {
             module->lock_modes[rank].all = mode;
             apply_modes(module, rank);
         }
@@ -160,13 +158,13 @@ int oriel_mixed_lock_all(oriel_module_t *module, int assertion)
     return error;
 }
 
-int oriel_mixed_unlock(oriel_module_t *module, int rank)
+static int unlock(oriel_module_t *module, int rank)
 {
     if (!oriel_is_passive(module)) {
         return oriel_wrong_epoch(module, "MPI_Win_unlock", false);
     }
-    oriel_target_t *target = NULL;
-    int error = oriel_window_target(&module->window, rank, &target);
+    oriel_peer_t *peer = NULL;
+    int error = oriel_window_peer(&module->window, rank, &peer);
     if (error != MPI_SUCCESS) {
         return error;
     }
@@ -186,7 +184,7 @@ int oriel_mixed_unlock(oriel_module_t *module, int rank)
     return MPI_SUCCESS;
 }
 
-int oriel_mixed_unlock_all(oriel_module_t *module)
+static int unlock_all(oriel_module_t *module)
 {
     int size = module->window.size;
     bool is_paired = true;
@@ -208,12 +206,44 @@ int oriel_mixed_unlock_all(oriel_module_t *module)
     return error;
 }
 
+static int leave(oriel_module_t *module, int error)
+{
+    oriel_mutex_unlock(&module->lock_mutex);
+    return error;
+}
+
+int oriel_mixed_lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
+{
+    oriel_mutex_lock(&module->lock_mutex);
+    return leave(module, lock(module, exclusive, rank, assertion));
+}
+
+int oriel_mixed_lock_all(oriel_module_t *module, int assertion)
+{
+    oriel_mutex_lock(&module->lock_mutex);
+    return leave(module, lock_all(module, assertion));
+}
+
+int oriel_mixed_unlock(oriel_module_t *module, int rank)
+{
+    oriel_mutex_lock(&module->lock_mutex);
+    return leave(module, unlock(module, rank));
+}
+
+int oriel_mixed_unlock_all(oriel_module_t *module)
+{
+    oriel_mutex_lock(&module->lock_mutex);
+    return leave(module, unlock_all(module));
+}
+
 void oriel_mixed_release(oriel_module_t *module)
 {
+    oriel_mutex_lock(&module->lock_mutex);
     for (int rank = 0; rank < module->window.size; rank++) {
-        oriel_target_t *target = oriel_window_known(&module->window, rank);
-        if (target != NULL) {
-            change_mode(module, target, ORIEL_UNLOCKED);
+        oriel_peer_t *peer = oriel_window_known_peer(&module->window, rank);
+        if (peer != NULL) {
+            change_mode(module, peer, ORIEL_UNLOCKED);
         }
     }
+    oriel_mutex_unlock(&module->lock_mutex);
 }

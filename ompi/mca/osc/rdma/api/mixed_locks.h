@@ -8,11 +8,11 @@
  * comes here until none is held. Each rank then has one mode from MPI_Win_lock and one from
  * MPI_Win_lock_all, and is locked in the stronger of the two.
  *
- * These functions take the calls that passive.c cannot, and report those that stay errors. Callers
- * hold the process lock.
+ * These functions take the calls that passive_target.c cannot, and report those that stay errors.
+ * Callers hold no mutex.
  */
-#ifndef ORIEL_MIXED_LOCKS_H
-#define ORIEL_MIXED_LOCKS_H
+#ifndef ORIEL_OSC_API_MIXED_LOCKS_H
+#define ORIEL_OSC_API_MIXED_LOCKS_H
 
 #include "ompi/mca/osc/rdma/api/module.h"
 
@@ -27,4 +27,4 @@ int oriel_mixed_unlock_all(oriel_module_t *module) __attribute__((cold));
 /** Release every lock, in any passive-target epoch but ORIEL_ACCESS_LOCK_ALL. */
 void oriel_mixed_release(oriel_module_t *module);
 
-#endif /* ORIEL_MIXED_LOCKS_H */
+#endif /* ORIEL_OSC_API_MIXED_LOCKS_H */

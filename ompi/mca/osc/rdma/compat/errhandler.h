@@ -1,6 +1,6 @@
 /* The host's predefined error handlers. */
-#ifndef ORIEL_COMPAT_ERRHANDLER_H
-#define ORIEL_COMPAT_ERRHANDLER_H
+#ifndef ORIEL_OSC_COMPAT_ERRHANDLER_H
+#define ORIEL_OSC_COMPAT_ERRHANDLER_H
 
 #include "ompi_config.h"
 
@@ -18,4 +18,4 @@ static inline bool oriel_compat_errhandler_aborts(MPI_Errhandler handler)
 #endif
 }
 
-#endif /* ORIEL_COMPAT_ERRHANDLER_H */
+#endif /* ORIEL_OSC_COMPAT_ERRHANDLER_H */

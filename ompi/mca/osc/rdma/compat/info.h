@@ -1,6 +1,6 @@
 /* Reading the host's info objects, and following their changes. */
-#ifndef ORIEL_COMPAT_INFO_H
-#define ORIEL_COMPAT_INFO_H
+#ifndef ORIEL_OSC_COMPAT_INFO_H
+#define ORIEL_OSC_COMPAT_INFO_H
 
 #include "opal/mca/common/oriel/compat/series.h"
 
@@ -202,4 +202,4 @@ static inline void oriel_compat_subscribers_return(opal_infosubscriber_t *object
     object->s_subscriber_table = *own;
 }
 
-#endif /* ORIEL_COMPAT_INFO_H */
+#endif /* ORIEL_OSC_COMPAT_INFO_H */

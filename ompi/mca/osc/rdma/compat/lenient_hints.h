@@ -5,8 +5,8 @@
  * Its parsers are made after osc_init, so they are changed at the end of MPI_Init. Include this in
  * one file only.
  */
-#ifndef ORIEL_COMPAT_LENIENT_HINTS_H
-#define ORIEL_COMPAT_LENIENT_HINTS_H
+#ifndef ORIEL_OSC_COMPAT_LENIENT_HINTS_H
+#define ORIEL_OSC_COMPAT_LENIENT_HINTS_H
 
 #include "ompi_config.h"
 
@@ -46,4 +46,4 @@ static inline void oriel_compat_lenient_hints_finalize(void)
     ompi_hook_base_deregister_callbacks(&oriel_compat_hints_hook);
 }
 
-#endif /* ORIEL_COMPAT_LENIENT_HINTS_H */
+#endif /* ORIEL_OSC_COMPAT_LENIENT_HINTS_H */

@@ -1,6 +1,6 @@
 /* What the host has started by the time of osc_init, and when it is shutting down. */
-#ifndef ORIEL_COMPAT_STARTUP_H
-#define ORIEL_COMPAT_STARTUP_H
+#ifndef ORIEL_OSC_COMPAT_STARTUP_H
+#define ORIEL_OSC_COMPAT_STARTUP_H
 
 #include "ompi_config.h"
 
@@ -58,4 +58,4 @@ static inline bool oriel_compat_is_closing(void)
 
 #endif
 
-#endif /* ORIEL_COMPAT_STARTUP_H */
+#endif /* ORIEL_OSC_COMPAT_STARTUP_H */

@@ -1,6 +1,6 @@
 /* The stock osc rdma, where the host loads it beside Oriel's. */
-#ifndef ORIEL_COMPAT_STOCK_OSC_H
-#define ORIEL_COMPAT_STOCK_OSC_H
+#ifndef ORIEL_OSC_COMPAT_STOCK_OSC_H
+#define ORIEL_OSC_COMPAT_STOCK_OSC_H
 
 #include "ompi_config.h"
 
@@ -43,4 +43,4 @@ static inline void oriel_compat_rename_osc(ompi_osc_base_component_t *ours, cons
                     sizeof ours->osc_version.mca_component_name, "%s", name);
 }
 
-#endif /* ORIEL_COMPAT_STOCK_OSC_H */
+#endif /* ORIEL_OSC_COMPAT_STOCK_OSC_H */

@@ -338,7 +338,7 @@ oriel_table_status_t oriel_table_insert(oriel_table_t *table, const oriel_region
     }
     add_row(leaf, row, region);
     ORIEL_ASSERT(is_valid_leaf(leaf));
-    table->head->bytes += region->length;
+    __atomic_store_n(&table->head->bytes, table->head->bytes + region->length, __ATOMIC_RELAXED);
     count_one_more(&table->head->attaches);
     return ORIEL_TABLE_OK;
 }
@@ -361,7 +361,8 @@ oriel_table_status_t oriel_table_remove(oriel_table_t *table, uint64_t base)
     }
 
     ORIEL_ASSERT(is_valid_leaf(leaf) && table->head->attaches > table->head->detaches);
-    table->head->bytes -= oriel_leaf_region(leaf, row).length;
+    __atomic_store_n(&table->head->bytes, table->head->bytes - oriel_leaf_region(leaf, row).length,
+                     __ATOMIC_RELAXED);
     oriel_node_begin(leaf);
     oriel_node_drop_rows(leaf, row, 1, ORIEL_LEAF_ROWS);
     oriel_node_end(leaf);

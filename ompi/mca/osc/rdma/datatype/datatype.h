@@ -1,0 +1,72 @@
+/* Open MPI's datatypes and operations, as Oriel's layouts, elements and reductions.
+ *
+ * A type is compiled on first use, and the result is kept for as long as the type lives. It comes
+ * from the type's plain description: Open MPI's raw convertor would give one entry per block, and
+ * loses its place when it resumes inside one. Any thread may call these.
+ */
+#ifndef ORIEL_OSC_DATATYPE_DATATYPE_H
+#define ORIEL_OSC_DATATYPE_DATATYPE_H
+
+#include "ompi_config.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/op/op.h"
+
+#include "ompi/mca/osc/rdma/datatype/layout.h"
+#include "ompi/mca/osc/rdma/datatype/reduce.h"
+
+typedef struct {
+    uint8_t element;     /* an oriel_element_t */
+    uint8_t plain_size;  /* the size, or 0 if an array of this type has gaps */
+    uint16_t operations; /* a bit for each oriel_op_t that MPI defines on it */
+} oriel_predefined_t;
+
+enum { ORIEL_PREDEFINED_TYPES = 128 };
+
+/* By Fortran handle, which Open MPI hands out to predefined objects first. */
+extern ORIEL_HIDDEN oriel_predefined_t oriel_predefined_types[ORIEL_PREDEFINED_TYPES];
+extern ORIEL_HIDDEN const uint8_t oriel_predefined_operations[OMPI_OP_BASE_FORTRAN_OP_MAX];
+
+void oriel_predefined_init(void);
+
+/** Describe any predefined type. NULL stands for a mixture, which can only be moved as bytes. */
+oriel_predefined_t oriel_predefined_classify(const ompi_datatype_t *type);
+
+/** The quick way, for the named types; all zeros for any other. */
+ORIEL_INLINE oriel_predefined_t oriel_predefined_of(const ompi_datatype_t *type)
+{
+    unsigned handle = (unsigned) type->d_f_to_c_index;
+    return ORIEL_LIKELY(handle < ORIEL_PREDEFINED_TYPES) ? oriel_predefined_types[handle]
+                                                         : (oriel_predefined_t){0};
+}
+
+/** ORIEL_OPS, which no type has, for MPI_OP_NULL and users' operations. */
+ORIEL_INLINE oriel_op_t oriel_op_of(const ompi_op_t *op)
+{
+    unsigned handle =
+        ORIEL_LIKELY(op != NULL) ? (unsigned) op->o_f_to_c_index : OMPI_OP_BASE_FORTRAN_NULL;
+    return ORIEL_LIKELY(handle < OMPI_OP_BASE_FORTRAN_OP_MAX) ? oriel_predefined_operations[handle]
+                                                              : ORIEL_OPS;
+}
+
+ORIEL_INLINE bool oriel_predefined_has(oriel_predefined_t type, oriel_op_t operation)
+{
+    return type.operations >> operation & 1;
+}
+
+typedef struct oriel_datatype {
+    const ompi_datatype_t *base; /* the one predefined type that it is made of, or NULL */
+    oriel_predefined_t element;
+    oriel_layout_t *layout;
+} oriel_datatype_t;
+
+/** The compiled form of a non-empty type; NULL if memory runs out or its bounds overflow. */
+const oriel_datatype_t *oriel_datatype_compiled(ompi_datatype_t *type);
+
+/** `count` instances at `address`. The buffer has no layout if its bytes are contiguous. */
+oriel_buffer_t oriel_datatype_buffer(const oriel_datatype_t *type, uint64_t address,
+                                     uint64_t count);
+
+void oriel_datatype_finalize(void);
+
+#endif /* ORIEL_OSC_DATATYPE_DATATYPE_H */

@@ -1,0 +1,121 @@
+#include "ompi/mca/osc/rdma/datatype/layout.h"
+
+#include <stdlib.h>
+
+ORIEL_INLINE void copy_each(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
+                            size_t length, uint64_t count)
+{
+#pragma GCC unroll 4
+    for (uint64_t i = 0; i < count; i++) {
+        memmove(oriel_pointer(to), oriel_pointer(from), length);
+        to += (uint64_t) to_stride;
+        from += (uint64_t) from_stride;
+    }
+}
+
+void oriel_copy_blocks(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
+                       uint64_t length, uint64_t count)
+{
+    /* A length known at compile time makes each block a load and a store. */
+    switch (length) {
+    case 1:
+        copy_each(to, to_stride, from, from_stride, 1, count);
+        break;
+    case 2:
+        copy_each(to, to_stride, from, from_stride, 2, count);
+        break;
+    case 4:
+        copy_each(to, to_stride, from, from_stride, 4, count);
+        break;
+    case 8:
+        copy_each(to, to_stride, from, from_stride, 8, count);
+        break;
+    case 16:
+        copy_each(to, to_stride, from, from_stride, 16, count);
+        break;
+    default:
+        copy_each(to, to_stride, from, from_stride, length, count);
+    }
+}
+
+void oriel_layout_retain(const oriel_layout_t *layout)
+{
+    if (layout != NULL && layout->references != 0) {
+        ((oriel_layout_t *) layout)->references++;
+    }
+}
+
+void oriel_layout_release(const oriel_layout_t *layout)
+{
+    oriel_layout_t *counted = (oriel_layout_t *) layout;
+    if (layout != NULL && layout->references != 0 && --counted->references == 0) {
+        free(counted);
+    }
+}
+
+typedef struct {
+    int64_t size, low, high;
+} bounds_t;
+
+static bool repeat(bounds_t *bounds, uint64_t count, int64_t stride)
+{
+    int64_t reach = 0;
+    if (count == 0 || __builtin_mul_overflow(count - 1, stride, &reach)
+        || __builtin_mul_overflow(bounds->size, count, &bounds->size)) {
+        return false;
+    }
+    int64_t *edge = reach < 0 ? &bounds->low : &bounds->high;
+    return !__builtin_add_overflow(*edge, reach, edge);
+}
+
+static bool measure(const oriel_layout_node_t *nodes, uint64_t count, int depth, bounds_t *all)
+{
+    *all = (bounds_t){.low = INT64_MAX, .high = INT64_MIN};
+    for (uint64_t i = 0; i < count; i += 1 + (uint64_t) nodes[i].items) {
+        const oriel_layout_node_t *node = &nodes[i];
+        bounds_t one = {.size = (int64_t) node->length, .low = node->offset};
+        bool valid = false;
+        if (node->items == 0) {
+            valid = one.size > 0 && !__builtin_add_overflow(one.low, one.size, &one.high);
+        } else {
+            valid = node->items < count - i && depth + 1 < ORIEL_LAYOUT_MAX_DEPTH
+                    && measure(node + 1, node->items, depth + 1, &one);
+        }
+        if (!valid || !repeat(&one, node->count, node->stride)
+            || __builtin_add_overflow(all->size, one.size, &all->size)) {
+            return false;
+        }
+        all->low = one.low < all->low ? one.low : all->low;
+        all->high = one.high > all->high ? one.high : all->high;
+    }
+    return count > 0;
+}
+
+bool oriel_layout_measure(oriel_layout_t *layout)
+{
+    bounds_t bounds;
+    if (!measure(layout->nodes, layout->node_count, 0, &bounds)) {
+        return false;
+    }
+    layout->size = (uint64_t) bounds.size;
+    layout->low = bounds.low;
+    layout->high = bounds.high;
+    return true;
+}
+
+bool oriel_buffer_span(const oriel_buffer_t *buffer, uint64_t *start, uint64_t *length)
+{
+    const oriel_layout_t *layout = buffer->layout;
+    *start = buffer->address;
+    *length = buffer->bytes;
+    if (layout == NULL) {
+        return true;
+    }
+    bounds_t bounds = {(int64_t) layout->size, layout->low, layout->high};
+    if (!repeat(&bounds, buffer->count, layout->extent)) {
+        return false;
+    }
+    *start += (uint64_t) bounds.low;
+    *length = (uint64_t) bounds.high - (uint64_t) bounds.low;
+    return true;
+}

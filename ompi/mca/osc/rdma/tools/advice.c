@@ -1,0 +1,97 @@
+#include "ompi/mca/osc/rdma/tools/advice.h"
+
+#include <stdio.h>
+
+#include "ompi/mca/osc/rdma/region/lookup.h"
+#include "ompi/mca/osc/rdma/base/settings.h"
+#include "opal/mca/common/oriel/alloc/heap.h"
+
+enum { FEWEST_OPERATIONS = 16, FEWEST_BYTES = 64 << 10, LARGE_SHARE = 50, CHURN_SHARE = 10 };
+
+static void say(oriel_advice_t *advice, unsigned share, const char *of, const char *finding,
+                const char *remedy)
+{
+    (void) snprintf(advice->lines[advice->count++], ORIEL_ADVICE_BYTES, "%u%% of the %s %s: %s",
+                    share, of, finding, remedy);
+}
+
+static void on_route(oriel_advice_t *advice, const oriel_row_t *row, oriel_route_t route,
+                     const char *finding, const char *remedy)
+{
+    oriel_traffic_t all = oriel_row_traffic(row);
+    unsigned bytes = oriel_percent(row->stats.routes[route].bytes, all.bytes);
+    unsigned operations = oriel_percent(row->stats.routes[route].operations, all.operations);
+    if (bytes >= LARGE_SHARE) {
+        say(advice, bytes, "bytes", finding, remedy);
+    } else if (operations >= LARGE_SHARE) {
+        say(advice, operations, "operations", finding, remedy);
+    }
+}
+
+static void on_private_memory(oriel_advice_t *advice, const oriel_row_t *row)
+{
+    const char *finding = "went to private memory on the same node";
+    const char *remedy = "the pool was full; raise ulimit -n and -f";
+    if (!oriel_pool_enabled) {
+        remedy = "the pool is off; set mpool_oriel_enable to 1 and use MPI_Alloc_mem";
+    } else if (row->has_users_memory) {
+        finding = "went to malloc memory on the same node";
+        remedy = "use MPI_Alloc_mem";
+    }
+    on_route(advice, row, ORIEL_ROUTE_MAILBOX, finding, remedy);
+}
+
+static void on_messages(oriel_advice_t *advice, const oriel_row_t *row)
+{
+    if (oriel_settings.transport == ORIEL_TRANSPORT_MESSAGE) {
+        on_route(advice, row, ORIEL_ROUTE_MESSAGE, "went by messages",
+                 "leave osc_rdma_link at auto to use shared memory and RDMA");
+    } else if (!oriel_settings.progress_thread) {
+        on_route(advice, row, ORIEL_ROUTE_MESSAGE, "went by messages, which wait for the target",
+                 "if targets compute for long between MPI calls, use orielrun --progress-thread");
+    }
+}
+
+static unsigned share_of_operations(const oriel_row_t *row, oriel_event_t event)
+{
+    unsigned long operations = oriel_row_traffic(row).operations;
+    return row->stats.events[event] < FEWEST_OPERATIONS
+               ? 0
+               : oriel_percent(oriel_min(row->stats.events[event], operations), operations);
+}
+
+static void on_regions(oriel_advice_t *advice, const oriel_row_t *row)
+{
+    unsigned changes = share_of_operations(row, ORIEL_GENERATION_CHANGES);
+    unsigned lookups = share_of_operations(row, ORIEL_TABLE_LOOKUPS);
+    if (changes >= CHURN_SHARE) {
+        say(advice, changes, "operations", "followed a detach, and had to find their region again",
+            "keep memory attached and reuse it");
+    } else if (lookups >= LARGE_SHARE && row->stats.regions.peak > ORIEL_OLDER_REGIONS) {
+        say(advice, lookups, "operations", "had to search a region table",
+            "attach fewer, larger regions");
+    }
+}
+
+static void on_atomics(oriel_advice_t *advice, const oriel_row_t *row)
+{
+    unsigned locked = share_of_operations(row, ORIEL_LOCKED_ELEMENTS);
+    if (locked >= LARGE_SHARE && !oriel_settings.acc_single_intrinsic
+        && oriel_settings.network_max_amo != 0) {
+        say(advice, locked, "operations", "took a lock over RDMA to update one element",
+            "if no accumulate is longer, set the info key acc_single_intrinsic");
+    }
+}
+
+oriel_advice_t oriel_advise(const oriel_row_t *row)
+{
+    oriel_advice_t advice = {0};
+    oriel_traffic_t all = oriel_row_traffic(row);
+    if (all.operations >= FEWEST_OPERATIONS || all.bytes >= FEWEST_BYTES) {
+        on_private_memory(&advice, row);
+        on_messages(&advice, row);
+        on_regions(&advice, row);
+        on_atomics(&advice, row);
+    }
+    return advice;
+}
