@@ -31,6 +31,7 @@ typedef enum {
     ORIEL_NIC_OPERATIONS,
     ORIEL_BOUNCED_BYTES,
     ORIEL_RING_FRAGS,
+    ORIEL_RING_CLAIM_BACKS,
     ORIEL_EVENTS,
 } oriel_event_t;
 

@@ -57,6 +57,8 @@ static const variable_t variables[] = {
      "Bytes of large RDMA transfers that were copied because their buffer could not be registered"},
     {"ring_frags", TOTAL(events[ORIEL_RING_FRAGS]),
      "Fragments written by RDMA to a target's ring, for it to apply"},
+    {"ring_claim_backs", TOTAL(events[ORIEL_RING_CLAIM_BACKS]),
+     "Times that this process took such fragments back, to apply them itself"},
     {"gpu_copies", COUNTER(gpu_copies), "Copies, of one block or of rows, given to a GPU's driver"},
     {"gpu_mappings", COUNTER(gpu_mappings), "GPU allocations of other ranks opened by IPC"},
     {"gpu_staged_bytes", COUNTER(gpu_staged_bytes),

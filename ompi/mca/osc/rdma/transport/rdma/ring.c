@@ -263,7 +263,7 @@ static void conclude_cancelling(oriel_rdma_peer_t *rdma)
     for (uint64_t number = oriel_max(served, ring->oldest); number < ring->next; number++) {
         oriel_frag_t **frag = &ring->slots[number % ORIEL_RDMA_RING_SLOTS].frag;
         oriel_bounce_free(ring->slots[number % ORIEL_RDMA_RING_SLOTS].buffer, buffer_bytes(*frag));
-        oriel_count(&rdma->super.window->stats, ORIEL_CLAIM_BACKS, 1);
+        oriel_count(&rdma->super.window->stats, ORIEL_RING_CLAIM_BACKS, 1);
         (*frag)->flags &= ~ORIEL_FRAG_IN_RING;
         *frag = NULL;
     }
