@@ -10,6 +10,7 @@ typedef struct sent {
     int peer;
     const void *payload;
     size_t bytes, payload_bytes;
+    atomic_bool *is_being_sent; /* or NULL */
     unsigned char start[];
 } sent_t;
 
@@ -56,6 +57,9 @@ void wire_take(size_t index, packet_t *packet)
     }
     packet->length = sent->bytes + sent->payload_bytes;
     packet->header.source = sent->peer;
+    if (sent->is_being_sent != NULL) {
+        *sent->is_being_sent = false;
+    }
     free(sent);
 }
 
@@ -86,17 +90,21 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     }
     sent_t *sent = malloc(sizeof *sent + bytes);
     CHECK(sent != NULL);
-    *sent = (sent_t){NULL, (int) oriel_address(wire->endpoint), payload, bytes, payload_bytes};
+    *sent = (sent_t){.peer = (int) oriel_address(wire->endpoint),
+                     .payload = payload,
+                     .bytes = bytes,
+                     .payload_bytes = payload_bytes};
     *draft = (oriel_draft_t){.start = sent->start, .descriptor = (void *) sent};
     return true;
+}
+
+void oriel_wire_watch(oriel_draft_t *draft, atomic_bool *is_being_sent)
+{
+    *is_being_sent = true;
+    ((sent_t *) draft->descriptor)->is_being_sent = is_being_sent;
 }
 
 void oriel_wire_send(const oriel_draft_t *draft)
 {
     *link_to(queued++) = (void *) draft->descriptor;
-}
-
-int oriel_wire_poll(void)
-{
-    return 0;
 }

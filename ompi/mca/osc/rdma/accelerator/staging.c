@@ -25,7 +25,7 @@ enum {
 typedef struct stage {
     unsigned char operands[SLOTS][PIECE_BYTES], results[SLOTS][PIECE_BYTES];
     struct stage *next_free;
-    _Alignas(oriel_layout_t) unsigned char layout[LAYOUT_BYTES];
+    _Alignas(oriel_layout_t) unsigned char layouts[SLOTS][LAYOUT_BYTES];
 } stage_t;
 
 typedef struct {
@@ -58,11 +58,11 @@ static stage_t *take_stage(const oriel_gpu_allocation_t *near)
 }
 
 /* The target's next bytes, at most `most`, as a buffer of their own. */
-static oriel_buffer_t next_runs(job_t *job, uint64_t most)
+static oriel_buffer_t next_runs(job_t *job, unsigned slot, uint64_t most)
 {
     /* Those of datatypes count up from 0. */
     static _Atomic uint64_t last_serial;
-    oriel_layout_t *layout = (oriel_layout_t *) job->stage->layout;
+    oriel_layout_t *layout = (oriel_layout_t *) job->stage->layouts[slot];
     uint64_t size = oriel_element_size(job->walk.transfer->action);
     oriel_buffer_t buffer = {.layout = layout, .count = 1};
     *layout = (oriel_layout_t){.serial = --last_serial};
@@ -79,7 +79,7 @@ static oriel_buffer_t next_runs(job_t *job, uint64_t most)
     return buffer;
 }
 
-static oriel_transfer_t next_piece(job_t *job)
+static oriel_transfer_t next_piece(job_t *job, unsigned slot)
 {
     const oriel_transfer_t *whole = job->walk.transfer;
     oriel_transfer_t piece = *whole;
@@ -87,7 +87,7 @@ static oriel_transfer_t next_piece(job_t *job)
         uint64_t most = oriel_min(job->walk.left, oriel_whole_elements(whole->action, PIECE_BYTES));
         piece.target =
             whole->target.layout != NULL
-                ? next_runs(job, most)
+                ? next_runs(job, slot, most)
                 : oriel_buffer_of(oriel_address(oriel_cursor_take(&job->walk.target, most)), most);
         piece.bytes = piece.target.bytes;
     }
@@ -160,7 +160,7 @@ static int copy_piece(job_t *job, unsigned slot, uint64_t bytes, bool is_result)
 
 static int send_piece(job_t *job, unsigned slot)
 {
-    oriel_transfer_t piece = next_piece(job);
+    oriel_transfer_t piece = next_piece(job, slot);
     oriel_shared_add(&oriel_counters.gpu_staged_bytes, (long) piece.bytes);
     int error = copy_piece(job, slot, oriel_operand_bytes(piece.action, piece.bytes), false);
     return error == MPI_SUCCESS ? issue(job, slot, piece) : error;

@@ -2,6 +2,13 @@
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/api/mixed_locks.h"
 
+/* By one load, since other threads may be taking and releasing locks. */
+ORIEL_INLINE bool is_active(const oriel_module_t *module)
+{
+    oriel_access_t access = ORIEL_LOAD(module->access);
+    return access == ORIEL_ACCESS_FENCE || access == ORIEL_ACCESS_START;
+}
+
 /* For a lock under no_locks, which osc/pt2pt reads only at creation, or in an active epoch. */
 static int make_way_for_lock(oriel_module_t *module, const char *call)
 {
@@ -11,7 +18,7 @@ static int make_way_for_lock(oriel_module_t *module, const char *call)
             module->window.win, oriel_suits_osc_sm(module) || !module->made_with_no_locks,
             MPI_ERR_RMA_SYNC, "%s is not allowed: the window has no_locks set.", call);
     }
-    if (error == MPI_SUCCESS && oriel_access_is_open(module) && !oriel_is_passive(module)
+    if (error == MPI_SUCCESS && is_active(module)
         && (error = oriel_wrong_epoch(module, call, oriel_suits_osc_sm(module))) == MPI_SUCCESS) {
         oriel_set_active_epoch_aside(module);
     }
@@ -59,8 +66,7 @@ int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
     bool exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
-    return ORIEL_UNLIKELY(module->no_locks
-                          || (oriel_access_is_open(module) && !oriel_is_passive(module)))
+    return ORIEL_UNLIKELY(module->no_locks || is_active(module))
                ? lock_by_mistake(module, exclusive, rank, assertion)
                : lock(module, exclusive, rank, assertion);
 }

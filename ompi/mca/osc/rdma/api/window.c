@@ -310,6 +310,12 @@ int oriel_free(ompi_win_t *win)
         oriel_window_quiesce(window);
         oriel_barrier(module);
         oriel_window_quiesce(window);
+        /* MPI_Win_complete has not waited for an error that would end the job. */
+        if (oriel_errors_are_fatal(win)
+            && (error = oriel_errors_take(&window->errors)) != MPI_SUCCESS) {
+            oriel_compat_keep_window_whole(win);
+            return error;
+        }
     }
     oriel_info_unsubscribe(win);
     if (oriel_free_observer != NULL) {

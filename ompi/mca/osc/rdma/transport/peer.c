@@ -23,6 +23,7 @@ typedef struct {
 
 /* The peers that need polling. Each holds a reference to its window. */
 static oriel_stack_t active_peers;
+static atomic_bool has_stopped;
 static unsigned long cost_of_private_frags;
 
 bool oriel_operation_lacks_memory(const oriel_peer_t *peer, oriel_operation_t *operation)
@@ -229,6 +230,7 @@ static void copy_operand(pooled_t *pooled, unsigned char *copy, uint64_t bytes)
     oriel_cursor_start(&cursor, &pooled->transfer.operand);
     oriel_cursor_pack(&cursor, copy, bytes);
     pooled->transfer.operand = oriel_buffer_of(oriel_address(copy), bytes);
+    pooled->super.has_copied_operand = true;
     if (walk != NULL) {
         oriel_cursor_start(&walk->operand, &pooled->transfer.operand);
         (void) oriel_cursor_take(&walk->operand, pooled->transfer.bytes - walk->left);
@@ -294,8 +296,9 @@ static void start_queued(oriel_peer_t *peer)
 
 static bool needs_polling(const oriel_peer_t *peer)
 {
-    return peer->leaving != NULL || peer->first_operation != NULL
-           || peer->transport->needs_polling(peer);
+    return (peer->leaving != NULL || peer->first_operation != NULL
+            || peer->transport->needs_polling(peer))
+           && !ORIEL_LOAD(has_stopped);
 }
 
 static void activate(oriel_peer_t *peer)
@@ -340,6 +343,18 @@ int oriel_peers_poll(void)
         }
     }
     return retired;
+}
+
+void oriel_peers_start(void)
+{
+    ORIEL_STORE(has_stopped, false);
+    oriel_progress_add(oriel_peers_poll);
+}
+
+void oriel_peers_stop(void)
+{
+    ORIEL_STORE(has_stopped, true);
+    (void) oriel_peers_poll();
 }
 
 static void append(oriel_peer_t *peer, oriel_operation_t *operation)

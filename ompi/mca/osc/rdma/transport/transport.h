@@ -39,10 +39,11 @@ typedef struct oriel_operation {
     int error;      /* an MPI error class, once reported */
     uint8_t kind, signal;
     bool exclusive;
-    uint8_t stage;       /* the transport's own; 0 at first */
-    bool holds_buffer;   /* it uses the program's until it is complete */
-    bool stays_in_place; /* its submitter keeps it until it has started, and takes its error */
-    bool is_part;        /* of another operation, which tells the transfer's completion */
+    uint8_t stage;           /* the transport's own; 0 at first */
+    bool holds_buffer;       /* it uses the program's until it is complete */
+    bool stays_in_place;     /* its submitter keeps it until it has started, and takes its error */
+    bool has_copied_operand; /* which goes once it has started */
+    bool is_part;            /* of another operation, which tells the transfer's completion */
     atomic_bool has_started;
 } oriel_operation_t;
 
@@ -222,5 +223,9 @@ bool oriel_operation_lacks_memory(const oriel_peer_t *peer, oriel_operation_t *o
 
 /** The poller that advances all peers that need it. */
 int oriel_peers_poll(void);
+
+/** Have it called from now on; or give up what any peer has under way. */
+void oriel_peers_start(void);
+void oriel_peers_stop(void);
 
 #endif /* ORIEL_OSC_TRANSPORT_TRANSPORT_H */

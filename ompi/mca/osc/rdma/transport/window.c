@@ -158,11 +158,16 @@ bool oriel_window_open(oriel_window_t *window)
 
 int oriel_window_create_transports(oriel_window_t *window, struct oriel_wireup *wireup, int error)
 {
-    oriel_progress_add(oriel_peers_poll);
+    oriel_peers_start();
     for (int i = 0; i < TRANSPORTS; i++) {
         error = transports[i]->create(window, wireup, error);
     }
-    return error;
+    int cause = error == MPI_SUCCESS && window->local_count < window->size
+                    ? oriel_progress_start_thread()
+                    : 0;
+    return cause == 0 ? error
+                      : oriel_fail(window->win, MPI_ERR_OTHER,
+                                   "The progress thread cannot be started: %s.", strerror(cause));
 }
 
 void oriel_window_quiesce(oriel_window_t *window)
@@ -176,8 +181,9 @@ void oriel_window_quiesce(oriel_window_t *window)
 
 void oriel_transports_stop(void)
 {
-    oriel_message_transport.finalize();
     oriel_progress_stop();
+    oriel_message_transport.finalize();
+    oriel_peers_stop();
 }
 
 void oriel_transports_finalize(void)

@@ -117,7 +117,8 @@ ucp_mem_h oriel_ucp_mapping_of(oriel_ucp_handle_t *handle);
 /* rdma.c: operations under way, and the flush.
  *
  * Every operation that is accepted gets its callback, from a later progress or flush on any thread.
- * For a put that means only that the source is free again. Operations keep no order. */
+ * For a put that means only that the source is free again; but one of no bytes is a flush, and
+ * its callback means that the endpoint's earlier puts have landed. Operations keep no order. */
 
 typedef enum { ORIEL_UCP_PUT, ORIEL_UCP_GET, ORIEL_UCP_ATOMIC } oriel_ucp_kind_t;
 

@@ -12,7 +12,7 @@
 #include <string.h>
 
 typedef struct request {
-    oriel_ucp_operation_t operation; /* of a flush, only the endpoint */
+    oriel_ucp_operation_t operation; /* of a flush, only the endpoint and perhaps a callback */
     oriel_ucp_key_t *key;            /* held; NULL for a flush */
     uint64_t number;
     int error;
@@ -113,11 +113,12 @@ static void complete_operation(request_t *request, ucs_status_t status)
 static void complete_flush(request_t *request, ucs_status_t status)
 {
     if (status != UCS_OK) {
-        rdma.flush_error = oriel_ucp_fail("complete its puts", status);
+        request->error = rdma.flush_error = oriel_ucp_fail("complete its puts", status);
     }
     oriel_ucp_key_release_flushed(&rdma.keys, &request->operation.endpoint->put_keys,
                                   request->number);
-    end_request(request, &rdma.free);
+    end_request(request,
+                request->operation.callback.function != NULL ? &rdma.completed : &rdma.free);
 }
 
 static void on_completion(void *ucp_request, ucs_status_t status, void *user_data)
@@ -167,14 +168,17 @@ int oriel_ucp_progress(void)
 }
 
 /* False if memory runs out. */
-static bool start_flush(oriel_ucp_endpoint_t *endpoint)
+static bool post_flush(const oriel_ucp_operation_t *operation)
 {
-    request_t *request = begin_request(&(oriel_ucp_operation_t){.endpoint = endpoint}, NULL);
+    oriel_ucp_endpoint_t *endpoint = operation->endpoint;
+    request_t *request = begin_request(operation, NULL);
     if (request == NULL) {
         return false;
     }
-    endpoint->needs_flush = false;
-    oriel_list_remove(&rdma.unflushed, &endpoint->unflushed_item);
+    if (endpoint->needs_flush) {
+        endpoint->needs_flush = false;
+        oriel_list_remove(&rdma.unflushed, &endpoint->unflushed_item);
+    }
     ucp_request_param_t param = param_for(request);
     ucs_status_ptr_t result = endpoint->failure == UCS_OK
                                   ? ucp_ep_flush_nbx(endpoint->connection, &param)
@@ -183,6 +187,11 @@ static bool start_flush(oriel_ucp_endpoint_t *endpoint)
         complete_flush(request, UCS_PTR_STATUS(result));
     }
     return true;
+}
+
+static bool start_flush(oriel_ucp_endpoint_t *endpoint)
+{
+    return post_flush(&(oriel_ucp_operation_t){.endpoint = endpoint});
 }
 
 /* Flushing the worker would visit every peer and, over TCP, wait for ones that were only read. */
@@ -308,9 +317,13 @@ int oriel_ucp_post(const oriel_ucp_operation_t *operation, const oriel_ucp_handl
 {
     oriel_ucp_key_t *key = NULL;
     oriel_ucp_lock();
-    int error = hold_key(operation->endpoint, remote_handle, &key);
+    bool is_flush = operation->kind == ORIEL_UCP_PUT && operation->size == 0;
+    int error = is_flush ? oriel_ucp_connect(operation->endpoint)
+                         : hold_key(operation->endpoint, remote_handle, &key);
     if (key != NULL) {
         error = start_operation(operation, key);
+    } else if (is_flush && error == OPAL_SUCCESS && !post_flush(operation)) {
+        error = OPAL_ERR_OUT_OF_RESOURCE;
     }
     oriel_ucp_unlock();
     return error;

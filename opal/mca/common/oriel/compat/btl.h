@@ -44,10 +44,11 @@ static inline bool oriel_btl_put_completes_remotely(const mca_btl_base_module_t 
            || ((btl->btl_flags & ORIEL_BTL_REMOTE_COMPLETION) && !oriel_btl_is(btl, "uct"));
 }
 
-/** Whether btl_flush, given an endpoint, waits for that one alone. */
-static inline bool oriel_btl_flushes_one_endpoint(const mca_btl_base_module_t *btl)
+/** Whether a put of no bytes is a flush of its endpoint that does not wait: its callback comes once
+ *  the earlier puts have landed. */
+static inline bool oriel_btl_flushes_by_empty_put(const mca_btl_base_module_t *btl)
 {
-    return !oriel_btl_is(btl, "ofi") && !oriel_btl_is(btl, "ugni");
+    return oriel_btl_is(btl, "ucp");
 }
 
 /** Whether btl_flush may return before the puts have landed. btl uct's does when a send queue is

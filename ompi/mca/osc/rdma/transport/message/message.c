@@ -110,10 +110,7 @@ static int create(oriel_window_t *window, oriel_wireup_t *wireup, int error)
             error = oriel_window_peer(window, rank, &peer);
         }
     }
-    int cause = error == MPI_SUCCESS ? oriel_progress_start_thread() : 0;
-    return cause == 0 ? error
-                      : oriel_fail(window->win, MPI_ERR_OTHER,
-                                   "The progress thread cannot be started: %s.", strerror(cause));
+    return error;
 }
 
 const oriel_transport_t oriel_message_transport = {

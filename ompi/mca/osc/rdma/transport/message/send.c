@@ -147,7 +147,7 @@ static bool add_piece(oriel_peer_t *peer, oriel_operation_t *operation)
     bool large = bytes >= UNCOPIED_BYTES;
     /* An element whose size is no power of two would leave the record unpadded. */
     if (large && !(action.traits & ORIEL_FETCHES) && transfer->operand.layout == NULL
-        && PIECE_UNIT % oriel_element_size(action) == 0) {
+        && !operation->has_copied_operand && PIECE_UNIT % oriel_element_size(action) == 0) {
         return add_operand_in_place(peer, operation, bytes);
     }
     oriel_frag_t *frag = oriel_peer_frag(
@@ -219,7 +219,8 @@ bool oriel_message_start(oriel_peer_t *peer, oriel_operation_t *operation)
     if (transfer == NULL) {
         return start_synchronization((oriel_message_peer_t *) peer, operation);
     }
-    if (!oriel_transfer_is_plain(transfer) || transfer->bytes != transfer->target.bytes
+    if (operation->walk != NULL || !oriel_transfer_is_plain(transfer)
+        || transfer->bytes != transfer->target.bytes
         || transfer->bytes >= oriel_min(UNCOPIED_BYTES, largest_piece(peer))) {
         return stream((oriel_message_peer_t *) peer, operation);
     }
@@ -256,8 +257,9 @@ static bool send_frag(oriel_message_peer_t *remote, oriel_frag_t *frag)
     if (copied != 0) {
         memcpy(draft.start + sizeof(oriel_header_t), frag->records, copied);
     }
-    if (frag->payload != NULL) {
-        oriel_wire_watch_payload(&draft, &frag->is_being_sent);
+    /* A BTL that is still connecting sends nothing until this process calls it again. */
+    if ((frag->payload != NULL && draft.refers_to_payload) || !remote->has_spoken) {
+        oriel_wire_watch(&draft, &frag->is_being_sent);
     }
     if (frag->flags == ORIEL_MESSAGE_SIGNAL && frag->record_count == 0 && remote->unanswered == NULL
         && remote->has_spoken) {

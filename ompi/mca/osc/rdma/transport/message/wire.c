@@ -156,13 +156,11 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     return true;
 }
 
-void oriel_wire_watch_payload(oriel_draft_t *draft, atomic_bool *is_being_sent)
+void oriel_wire_watch(oriel_draft_t *draft, atomic_bool *is_being_sent)
 {
-    if (draft->refers_to_payload) {
-        ORIEL_STORE(*is_being_sent, true);
-        draft->descriptor->des_cbdata = is_being_sent;
-        draft->descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
-    }
+    ORIEL_STORE(*is_being_sent, true);
+    draft->descriptor->des_cbdata = is_being_sent;
+    draft->descriptor->des_flags |= MCA_BTL_DES_SEND_ALWAYS_CALLBACK;
 }
 
 static void on_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,

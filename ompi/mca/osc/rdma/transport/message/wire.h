@@ -43,8 +43,8 @@ bool oriel_wire_connect(oriel_wire_t *wire, struct ompi_group_t *group, int rank
 bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, size_t payload_bytes,
                       oriel_draft_t *draft);
 
-/** Keep `is_being_sent` set for as long as the BTL needs the draft's payload. */
-void oriel_wire_watch_payload(oriel_draft_t *draft, atomic_bool *is_being_sent);
+/** Have the flag set until the BTL has sent the draft, and needs its payload no more. */
+void oriel_wire_watch(oriel_draft_t *draft, atomic_bool *is_being_sent);
 
 /** Cannot fail: what a BTL turns down for now is sent at a later poll. A broken one ends the job.
  */

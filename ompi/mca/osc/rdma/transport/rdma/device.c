@@ -124,6 +124,7 @@ static bool start(void)
     device->get_limit = btl->btl_get_limit & -device->get_alignment;
     device->is_ordered = extended != NULL && (extended->capabilities & ORIEL_BTL_ORDERED);
     device->puts_need_flush = !oriel_btl_put_completes_remotely(btl);
+    device->flushes_by_empty_put = oriel_btl_flushes_by_empty_put(btl);
     device->flush_needs_get = oriel_btl_flush_may_return_early(btl);
     device->has_status = oriel_btl_status_is_valid(btl);
     device->registers_read_only = oriel_btl_registers_read_only(btl);

@@ -46,6 +46,7 @@ typedef struct {
     uint64_t get_alignment, get_limit;
     bool is_ordered; /* as btl_extensions.h says */
     bool puts_need_flush, flush_needs_get, has_status, registers_read_only;
+    bool flushes_by_empty_put;
     oriel_btl_passive_t passive;
     oriel_rdma_area_t *area;
     oriel_registration_t area_registration;

@@ -229,31 +229,56 @@ static void read_back(const oriel_rdma_request_t *put)
     }
 }
 
-/* On some BTLs a put's callback means only that its buffer is free. */
-static void flush_puts(oriel_rdma_queue_t *queue, const oriel_rdma_request_t *put)
+static void mark_flushed(oriel_rdma_queue_t *queue, uint64_t end)
 {
+    oriel_rdma_request_t *request = queue->first;
+    for (uint64_t count = queue->retired; count < end; count++, request = request->next) {
+        request->is_flushed |= request->endpoint == queue->first->endpoint;
+    }
+}
+
+static void flush_without_waiting(oriel_rdma_queue_t *queue)
+{
+    if (queue->flush == NULL) {
+        queue->flush = oriel_must_malloc(sizeof *queue->flush);
+        *queue->flush = (oriel_rdma_request_t){.endpoint = queue->first->endpoint};
+        queue->flushing = queue->retired;
+    }
+    if (queue->flushing == queue->retired && offer(queue->flush, 0)) {
+        queue->flushing = queue->posted;
+    }
+    if (ORIEL_LOAD(queue->flush->is_done)) {
+        mark_flushed(queue, queue->flushing);
+        free(queue->flush);
+        queue->flush = NULL;
+    }
+}
+
+/* On some BTLs a put's callback means only that its buffer is free. The oldest request is one. */
+static bool flush_puts(oriel_rdma_queue_t *queue)
+{
+    if (oriel_device.flushes_by_empty_put) {
+        flush_without_waiting(queue);
+        return queue->first->is_flushed;
+    }
     oriel_btl_call_begin();
-    int status = oriel_device.btl->btl_flush(oriel_device.btl, put->endpoint);
+    int status = oriel_device.btl->btl_flush(oriel_device.btl, queue->first->endpoint);
     oriel_btl_call_end();
     if (status != OPAL_SUCCESS) {
         oriel_abort("a BTL could not complete its RDMA operations");
     }
     if (oriel_device.flush_needs_get) {
-        read_back(put);
+        read_back(queue->first);
     }
-    for (oriel_rdma_request_t *other = queue->first; other != queue->unposted;
-         other = other->next) {
-        other->is_flushed |= other->endpoint == put->endpoint;
-    }
+    mark_flushed(queue, queue->posted);
+    return true;
 }
 
 void oriel_queue_progress(oriel_rdma_queue_t *queue)
 {
-    for (oriel_rdma_request_t *request;
-         (request = queue->first) != queue->unposted && ORIEL_LOAD(request->is_done);) {
-        if (!request->is_flushed) {
-            flush_puts(queue, request);
-        }
+    for (oriel_rdma_request_t *request; (request = queue->first) != queue->unposted
+                                        && ORIEL_LOAD(request->is_done)
+                                        && (request->is_flushed || flush_puts(queue));) {
         if (request->private_bytes != 0) {
             oriel_copy(request->private_copy, request->local + request->lead,
                        oriel_min(request->private_bytes, request->bytes));

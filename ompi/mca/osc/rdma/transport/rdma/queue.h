@@ -52,8 +52,10 @@ typedef struct oriel_rdma_request {
 typedef struct {
     oriel_rdma_request_t *first, *last, *unposted;
     uint64_t added, posted, retired;
-    uint64_t last_to_read; /* the count up to the last get or atomic that was posted */
-    oriel_stats_t *stats;  /* or NULL */
+    uint64_t last_to_read;       /* the count up to the last get or atomic that was posted */
+    oriel_rdma_request_t *flush; /* under way, for the requests up to `flushing`; or NULL */
+    uint64_t flushing;
+    oriel_stats_t *stats; /* or NULL */
 } oriel_rdma_queue_t;
 
 ORIEL_INLINE bool oriel_queue_is_empty(const oriel_rdma_queue_t *queue)

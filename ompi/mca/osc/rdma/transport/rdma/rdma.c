@@ -49,7 +49,8 @@ static ORIEL_NOINLINE bool fetch_record(oriel_rdma_peer_t *rdma)
                                     via->addresses[ORIEL_PART_STATE] + offset,
                                     oriel_rkey_handle(via, ORIEL_PART_STATE)};
     if (there.endpoint == NULL) {
-        oriel_abort("RDMA reaches a rank, but not the one that has its addresses");
+        oriel_abort("RDMA reaches a rank, but not the one that has its keys. Use one network for "
+                    "all ranks, or --mca osc_rdma_link message");
     }
     oriel_queue_read(&rdma->queue, there, rdma->way.record,
                      oriel_rkey_record_bytes(oriel_device.handle_bytes), ORIEL_UNORDERED);
@@ -241,7 +242,7 @@ static int refuse_window(const oriel_window_t *window)
     }
     return oriel_fail(window->win, MPI_ERR_NO_MEM,
                       "The window's memory cannot be registered with the network (see ulimit -l), "
-                      "and osc_rdma_link is nic.");
+                      "and osc_rdma_link=nic rules out messages.");
 }
 
 /* A rank that cannot register its part leaves its record blank, and is reached by messages. */
@@ -302,10 +303,11 @@ static int create(oriel_window_t *window, oriel_wireup_t *wireup, int error)
         return error;
     }
     /* A third party on a device in software would have to be in MPI. */
-    int radix =
-        oriel_device_is_emulated(kind)
-            ? window->size
-            : (int) oriel_min(oriel_max(wireup->facts[ORIEL_FACT_EAGER_RANKS], 2), window->size);
+    int radix = (int) oriel_max(wireup->facts[ORIEL_FACT_EAGER_RANKS], 2);
+    /* With a power of two, no barrier needs a third party, which may have freed the window. */
+    radix = oriel_device_is_emulated(kind) || radix >= window->size
+                ? window->size
+                : 1 << (31 - __builtin_clz(radix));
     size_t count = 0;
     for (int64_t stride = 1; stride < window->size; stride *= radix) {
         count += (size_t) radix;

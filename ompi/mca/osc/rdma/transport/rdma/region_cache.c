@@ -45,8 +45,10 @@ void oriel_regions_destroy(cache_t *cache)
     }
 }
 
-static void drop(cache_t *cache)
+static void drop(oriel_rdma_peer_t *rdma)
 {
+    cache_t *cache = rdma->regions;
+    rdma->super.lookup.finger = (oriel_table_hint_t){0};
     oriel_table_destroy(cache->regions);
     cache->regions = NULL;
     cache->handle_count = 0;
@@ -244,7 +246,7 @@ bool oriel_regions_revalidate(oriel_rdma_peer_t *rdma, oriel_operation_t *operat
     if (ORIEL_UNLIKELY(is_stale || ORIEL_LOAD(cache->head.attaches) > MOST_REGIONS)) {
         cache->invalidations = invalidations;
         cache->subscription = LAPSED;
-        drop(cache);
+        drop(rdma);
     }
     return true;
 }
@@ -304,9 +306,10 @@ static bool keep_handle(cache_t *cache, const oriel_handle_t *handle, uint32_t *
 }
 
 /* A region clashes with one whose detach has not been heard of yet, which then must go. */
-static oriel_table_status_t keep(cache_t *cache, oriel_region_t found, const oriel_handle_t *handle,
-                                 oriel_remote_region_t *region)
+static oriel_table_status_t keep(oriel_rdma_peer_t *rdma, oriel_region_t found,
+                                 const oriel_handle_t *handle, oriel_remote_region_t *region)
 {
+    cache_t *cache = rdma->regions;
     oriel_region_t kept = found;
     oriel_region_t clash;
     uint32_t number = oriel_descriptor_handle(found.descriptor);
@@ -319,8 +322,8 @@ static oriel_table_status_t keep(cache_t *cache, oriel_region_t found, const ori
     kept.descriptor = oriel_descriptor_make(on_gpu ? ORIEL_SEGMENT_GPU : 0, number);
     oriel_table_status_t status = oriel_table_insert(cache->regions, &kept, &clash);
     if (status == ORIEL_TABLE_OVERLAP) {
-        drop(cache);
-        return keep(cache, found, handle, region);
+        drop(rdma);
+        return keep(rdma, found, handle, region);
     }
     *region = remote_region(cache, found.base, found.length, number, on_gpu);
     return status;
@@ -344,7 +347,7 @@ bool oriel_regions_fetch(oriel_rdma_peer_t *rdma, oriel_operation_t *operation, 
         if (cache->is_fetching) {
             return false;
         }
-        status = status == ORIEL_TABLE_OK ? keep(cache, found, &handle, region) : status;
+        status = status == ORIEL_TABLE_OK ? keep(rdma, found, &handle, region) : status;
     }
     if (status != ORIEL_TABLE_OK) {
         oriel_lookup_t lookup = {.kind = status == ORIEL_TABLE_ABSENT ? ORIEL_LOOKUP_OUTSIDE

@@ -328,21 +328,39 @@ void oriel_ring_probe(oriel_rdma_peer_t *rdma)
     }
 }
 
-static void reply(oriel_rdma_queue_t *queue, oriel_remote_address_t to, unsigned char *results,
-                  size_t bytes, oriel_status_t status)
+/* A reply must never wait for a bounce buffer, since only other pollers free them. So its buffer
+ * has the results and then, unless the device takes it inline, the status. */
+static size_t reply_buffer_bytes(size_t result_bytes)
 {
-    if (results != NULL) {
-        oriel_queue_move(queue, ORIEL_RDMA_PUT, oriel_remote_at(to, ORIEL_CACHE_LINE), results,
-                         oriel_device.area_registration, bytes, ORIEL_UNORDERED)
+    return oriel_device.btl->btl_put_local_registration_threshold >= sizeof(uint64_t)
+               ? result_bytes
+               : oriel_round_up(result_bytes, sizeof(uint64_t)) + sizeof(uint64_t);
+}
+
+static void reply(oriel_rdma_queue_t *queue, oriel_remote_address_t to, unsigned char *buffer,
+                  size_t result_bytes, oriel_status_t status)
+{
+    uint64_t word = status + 1;
+    size_t bytes = reply_buffer_bytes(result_bytes);
+    oriel_order_t order = result_bytes != 0 ? ORIEL_IN_ORDER : ORIEL_UNORDERED;
+    if (result_bytes != 0) {
+        oriel_queue_move(queue, ORIEL_RDMA_PUT, oriel_remote_at(to, ORIEL_CACHE_LINE), buffer,
+                         oriel_device.area_registration, result_bytes, ORIEL_UNORDERED)
+            ->bounce_bytes = bytes == result_bytes ? (uint32_t) bytes : 0;
+    }
+    if (bytes == result_bytes) {
+        oriel_queue_write(queue, to, &word, sizeof word, order);
+    } else {
+        oriel_queue_move(queue, ORIEL_RDMA_PUT, to,
+                         memcpy(buffer + bytes - sizeof word, &word, sizeof word),
+                         oriel_device.area_registration, sizeof word, order)
             ->bounce_bytes = (uint32_t) bytes;
     }
-    oriel_queue_write(queue, to, &(uint64_t){status + 1}, sizeof(uint64_t),
-                      results != NULL ? ORIEL_IN_ORDER : ORIEL_UNORDERED);
     oriel_queue_post(queue);
 }
 
-/* An origin that has claimed its fragment back may overwrite the slot, so until the claim here has
- * succeeded the header is good for nothing but a guess. */
+/* An origin that has claimed its fragment back may overwrite the slot, so the header may be torn,
+ * and is trusted only once the claim here has succeeded. */
 static bool serve_next(unsigned index)
 {
     oriel_rdma_ring_head_t *head = &oriel_device.area->heads[index];
@@ -358,11 +376,12 @@ static bool serve_next(unsigned index)
     oriel_handle_t handle;
     memcpy(&handle, slot_header + 1, oriel_device.handle_bytes);
     size_t result_bytes = oriel_min(header.result_bytes, ORIEL_RDMA_FRAG_BYTES);
-    unsigned char *results = result_bytes != 0 ? oriel_bounce_alloc(result_bytes, true) : NULL;
+    size_t bytes = reply_buffer_bytes(result_bytes);
+    unsigned char *results = bytes != 0 ? oriel_bounce_alloc(bytes, true) : NULL;
     oriel_window_t *window = oriel_window_find(header.window);
     head->turn = 2 * number + 1;
     bool is_claimed =
-        head->cancelled <= number && window != NULL && (results != NULL || result_bytes == 0);
+        head->cancelled <= number && window != NULL && (results != NULL || bytes == 0);
     if (is_claimed) {
         oriel_executor_t executor = {.applier = {.stripes = &window->self->control->stripes},
                                      .applied = header.applied};
@@ -378,7 +397,7 @@ static bool serve_next(unsigned index)
     } else {
         ORIEL_STORE(head->turn, turn);
         if (results != NULL) {
-            oriel_bounce_free(results, result_bytes);
+            oriel_bounce_free(results, bytes);
         }
     }
     if (window != NULL) {
@@ -399,6 +418,7 @@ static int serve(unsigned index)
     }
     while (served < ORIEL_RDMA_RING_SLOTS && serve_next(index)) {
         served++;
+        oriel_context()->frags_served++;
     }
     for (unsigned attempts = 0;
          replies->unposted != NULL && oriel_device.passive != ORIEL_BTL_PASSIVE_NEVER; attempts++) {

@@ -234,6 +234,7 @@ static uint64_t move_piece(oriel_rdma_peer_t *rdma, oriel_operation_t *operation
                          ? EMULATED_REGISTERED_BYTES
                          : REGISTERED_BYTES;
     return buffer->layout == NULL && is_aligned && piece >= least && rdma->bounced_bytes == 0
+                   && !operation->has_copied_operand
                ? move_in_place(rdma, operation, buffer, remote, piece)
                : move_bounced(rdma, walk, remote, bytes);
 }
@@ -343,6 +344,7 @@ static bool encode_run(oriel_rdma_peer_t *rdma, oriel_operation_t *operation, ui
     }
     most = oriel_min(oriel_min(most, oriel_frag_room(frag, action)), ORIEL_RDMA_FRAG_BYTES);
     if (action.element == ORIEL_SHORT_INT
+        || !oriel_range_holds(region.base, region.length, ahead.address, ahead.length)
         || !oriel_range_holds(region.base, region.length, oriel_run_block(&ahead, ahead.count - 1),
                               ahead.length)) {
         most = oriel_whole_elements(action, oriel_min(oriel_min(most, ahead.length),
@@ -456,6 +458,9 @@ static bool apply_natively(oriel_rdma_peer_t *rdma, oriel_operation_t *operation
     }
     while (walk->left > 0 && look_ahead(rdma, operation, &ahead, &region)) {
         if (ahead.address % size == 0) {
+            if (rdma->record_frags != 0) {
+                return false; /* it must not pass an earlier accumulate */
+            }
             (void) oriel_walk_next(walk, size);
             oriel_cursor_pack(&walk->operand, rdma->element.operand,
                               oriel_operand_bytes(action, size));
@@ -591,8 +596,9 @@ static bool fits_native_atomics(const oriel_transfer_t *transfer, bool elementwi
                    && (oriel_device.btl->btl_atomic_flags & MCA_BTL_ATOMIC_SUPPORTS_32BIT)));
 }
 
-/* A program that handles errors gets a range error from the call that causes it. And programs reuse
- * an operand too early where other implementations have copied it by then. */
+/* The call waits for its operation to start if the program can handle a range error. So it does if
+ * the operand is too large to copy now and would be packed later, since programs reuse it too early
+ * where other implementations have packed it by then. */
 static int submit(oriel_peer_t *peer, const oriel_transfer_t *transfer, oriel_operation_t operation)
 {
     enum { COPIED_BYTES = 16 << 10 };
@@ -629,6 +635,7 @@ bool oriel_rdma_issue_atomic(oriel_peer_t *peer, const oriel_transfer_t *transfe
         *error = submit(peer, transfer, operation);
     } else if ((*error = oriel_window_fallback_peer(peer, &rdma)) == MPI_SUCCESS) {
         oriel_transfer_t relative = *transfer;
+        oriel_peer_flush(peer, ORIEL_AT_TARGET);
         relative.target.address -= peer->base;
         operation.stays_in_place = true;
         *error = submit(rdma, &relative, operation);

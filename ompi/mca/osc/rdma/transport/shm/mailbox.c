@@ -107,6 +107,11 @@ static bool route_block(oriel_peer_t *peer, oriel_operation_t *operation)
     oriel_action_t action = walk->transfer->action;
     oriel_run_t ahead = oriel_cursor_ahead(&walk->target);
     uint64_t most = oriel_min(oriel_min(ahead.length, walk->left), ORIEL_WALK_STAGE_BYTES);
+    const oriel_cached_region_t *region =
+        oriel_lookup_region(oriel_peer_lookup(peer), ahead.address);
+    if (region != NULL) {
+        most = oriel_min(most, region->base + region->length - ahead.address);
+    }
     oriel_buffer_t buffer =
         oriel_buffer_of(ahead.address, oriel_max(most, oriel_element_size(action)));
     oriel_lookup_t lookup = oriel_lookup(oriel_peer_lookup(peer), &buffer);
@@ -186,8 +191,9 @@ bool oriel_mailbox_start(oriel_peer_t *peer, oriel_operation_t *operation)
     if (transfer == NULL) {
         return start_signal(peer, operation);
     }
-    if (!oriel_transfer_is_plain(transfer) || transfer->bytes >= UNSTAGED_BYTES
-        || operation->stage != PRIVATE || (transfer->action.traits & ORIEL_ON_GPU)) {
+    if (operation->walk != NULL || !oriel_transfer_is_plain(transfer)
+        || transfer->bytes >= UNSTAGED_BYTES || operation->stage != PRIVATE
+        || (transfer->action.traits & ORIEL_ON_GPU)) {
         return start_in_pieces(shm, operation);
     }
     oriel_frag_t *frag = oriel_peer_frag(peer, operation, oriel_plain_record_bytes(transfer),
