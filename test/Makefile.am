@@ -25,9 +25,9 @@ test/asan/%: $(srcdir)/test/unit/%.c $(asan_objects) $(unit_inputs)
 test/tsan/%: $(srcdir)/test/unit/%.c $(tsan_objects) $(unit_inputs)
 	$(AM_V_CCLD)$(unit_compile) $(tsan_flags) -o $@ $< $(tsan_objects) -lm
 
-# The message link on the rig, whose mocks stand in for the files that call the host.
-mocked_sources = $(addprefix ompi/mca/osc/rdma/,transport/message/wire.c transport/message/thread.c \
-    datatype/datatype.c base/error.c datatype/predefined.c base/progress.c)
+# The message transport on the rig, whose mocks stand in for the files that call the host.
+mocked_sources = $(addprefix ompi/mca/osc/rdma/,transport/message/wire.c datatype/datatype.c \
+    base/error.c datatype/predefined.c base/progress.c)
 linked_sources = $(addprefix ompi/mca/osc/rdma/,base/%.c sync/%.c datatype/%.c region/%.c frag/%.c \
     accelerator/apply.c accelerator/copy.c accelerator/exports.c transport/message/%.c \
     transport/peer.c transport/window.c)

@@ -29,7 +29,7 @@ static void act(step_kind_t kind, int peer, uint64_t argument)
     perform(kind, peer, argument, (operation_t){0});
 }
 
-/* Posts come only when nothing else moves, so that batches wait for them. */
+/* Posts come only when nothing else moves, so that fragments wait for them. */
 static void idle(void)
 {
     for (int peer = 0; peer < RIG_PEERS; peer++) {
@@ -63,7 +63,7 @@ static void run_epoch(int peer, const operation_t *given)
     enum { SHARED, EXCLUSIVE, ACTIVE, STYLES };
     uint64_t style = random_below(&seed, STYLES);
     if (style == ACTIVE) {
-        act(STEP_FOLLOW_POST, peer, rig_target(1 + peer)->sent[ORIEL_SIGNAL_POST] + 1);
+        act(STEP_FOLLOW_POST, peer, rig_peer(1 + peer)->signals_sent[ORIEL_SIGNAL_POST] + 1);
         owes_post[peer] = true;
     } else {
         act(STEP_LOCK, peer, style);
@@ -96,7 +96,7 @@ static void write_seed(int number)
         act(STEP_REFUSE, 0, random_below(&seed, 4));
         pass_one();
         act(STEP_TOGGLE, 0, 1 + random_below(&seed, RIG_REGIONS - 1));
-        oriel_window_drain(&rig_window, ORIEL_AT_TARGET);
+        oriel_window_flush(&rig_window, ORIEL_AT_TARGET, NULL);
     }
     rig_close();
 }

@@ -1,28 +1,37 @@
-/* What the link would otherwise need a running Open MPI for. */
-#include "ompi/mca/osc/rdma/base/error.h"
-#include "ompi/mca/osc/rdma/transport/message/thread.h"
+/* What the transport would otherwise need a running Open MPI for. */
 #include "test/rig/rig.h"
 
-oriel_spin_lock_t oriel_process_lock;
+oriel_settings_t oriel_settings;
 void (*rig_on_wait)(void);
 
-static oriel_poller_t *link_poller;
+static oriel_poller_t *only_poller;
 
 void oriel_progress_add(oriel_poller_t *poller)
 {
-    link_poller = poller;
+    CHECK(only_poller == NULL || only_poller == poller);
+    only_poller = poller;
 }
 
 void rig_poll(void)
 {
-    link_poller();
+    only_poller();
 }
 
 void oriel_wait_step(oriel_wait_t *wait)
 {
     enum { HOPELESS_STEPS = 100000 };
     CHECK(++wait->steps < HOPELESS_STEPS);
+    CHECK(oriel_context()->mutexes_held == 0);
     rig_on_wait();
+}
+
+int oriel_progress_start_thread(void)
+{
+    return 0;
+}
+
+void oriel_progress_stop(void)
+{
 }
 
 int oriel_fail(struct ompi_win_t *win, int error_class, const char *format, ...)
@@ -38,16 +47,25 @@ int oriel_fail_range(struct ompi_win_t *win, int rank, uint64_t start, uint64_t 
     return MPI_ERR_RMA_RANGE;
 }
 
+int oriel_fail_status(struct ompi_win_t *win, int rank, oriel_status_t status)
+{
+    (void) win, (void) rank;
+    return status == ORIEL_STATUS_MALFORMED ? MPI_ERR_INTERN : MPI_ERR_OTHER;
+}
+
+void oriel_trace(int level, const struct ompi_win_t *win, const char *format, ...)
+{
+    (void) level, (void) win, (void) format;
+}
+
 void oriel_abort(const char *cause)
 {
     check_failed(cause, __FILE__, __LINE__);
 }
 
-int oriel_thread_start(void)
+void *oriel_must_malloc(size_t bytes)
 {
-    return 0;
-}
-
-void oriel_thread_stop(void)
-{
+    void *block = malloc(bytes);
+    CHECK(block != NULL);
+    return block;
 }

@@ -99,6 +99,6 @@ void operation_issue(operation_t operation, int peer, const uint64_t *operand, u
                    operation.count},
         .operand = oriel_buffer_of(oriel_address(operand), oriel_operand_bytes(action, bytes)),
         .result = oriel_buffer_of(oriel_address(result), oriel_result_bytes(action, bytes))};
-    oriel_peer_t *target = rig_target(peer);
-    CHECK(target->link->transfer(target, &transfer) == MPI_SUCCESS);
+    oriel_peer_t *target = rig_peer(peer);
+    CHECK(oriel_window_issue(target, &transfer) == MPI_SUCCESS);
 }

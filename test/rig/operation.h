@@ -21,7 +21,7 @@ operation_t operation_random(uint64_t *random, uint64_t most_words);
 
 uint64_t operation_words(operation_t operation);
 
-/** Where in the arena a word lies, worked out without the link's cursors. */
+/** Where in the arena a word lies, worked out without the component's cursors. */
 uint64_t operation_place(operation_t operation, uint64_t word);
 
 /** A swap's operand is the new word, then the expected one. */

@@ -5,16 +5,11 @@
 
 #include "ompi/win/win.h"
 
-#include "ompi/mca/osc/rdma/transport/message/message.h"
-#include "ompi/mca/osc/rdma/transport/message/receive.h"
-#include "ompi/mca/osc/rdma/transport/message/remote.h"
-#include "ompi/mca/osc/rdma/transport/shm/other_jobs.h"
-#include "ompi/mca/osc/rdma/transport/shm/shm.h"
 #include "test/rig/mock_wire.h"
 
 enum { GUARD = 0xa5, ARENA_ADDRESS = 0x20000000, KEY = 7 };
 
-/* More than a view cache holds. They start on multiples of 8, where poison can end. */
+/* More than a lookup cache holds. They start on multiples of 8, where poison can end. */
 static const struct {
     uint64_t start, end;
 } regions[RIG_REGIONS] = {
@@ -29,36 +24,6 @@ unsigned char *rig_arena;
 
 static bool attached[RIG_REGIONS];
 static oriel_control_t control;
-static oriel_table_t *table;
-
-static void close_self(oriel_peer_t *target)
-{
-    (void) target;
-}
-
-/* In place of the node link, which here would reach only the window's own rank. */
-int oriel_node_open(oriel_window_t *window, const oriel_local_peer_t *neighbor,
-                    oriel_peer_t **target)
-{
-    static const oriel_transport_t link = {.close = close_self};
-    static oriel_peer_t self;
-    self = (oriel_peer_t){
-        .base = neighbor->memory.base, .control = &control, .link = &link, .window = window};
-    oriel_memory_init(&self.memory, neighbor->peer, true, &control.table,
-                      window->dynamic ? NULL : &neighbor->memory, &window->stats);
-    *target = &self;
-    return MPI_SUCCESS;
-}
-
-void oriel_guests_dismiss(const oriel_window_t *window)
-{
-    (void) window;
-}
-
-void oriel_node_listen(const oriel_window_t *window)
-{
-    (void) window;
-}
 
 static void check_guard(uint64_t start, uint64_t end)
 {
@@ -83,11 +48,13 @@ void rig_toggle(int region)
     attached[region] = !attached[region];
     if (attached[region]) {
         oriel_region_t clash;
+        bool unregistered = false;
         check_guard(start, end);
         memset(rig_arena + start, 0, end - start);
-        CHECK(!rig_window.dynamic || oriel_table_insert(table, &range, &clash) == ORIEL_TABLE_OK);
+        CHECK(!rig_window.dynamic
+              || oriel_window_attach(&rig_window, range, &clash, &unregistered) == ORIEL_TABLE_OK);
     } else {
-        CHECK(oriel_table_remove(table, range.base) == ORIEL_TABLE_OK);
+        CHECK(oriel_window_detach(&rig_window, range.base) == ORIEL_TABLE_OK);
         make_guard(start, end);
     }
 }
@@ -104,7 +71,7 @@ bool rig_is_attached(uint64_t offset)
 
 uint64_t rig_displacement(uint64_t offset)
 {
-    return ARENA_ADDRESS + offset - rig_target(0)->base;
+    return ARENA_ADDRESS + offset - rig_peer(0)->base;
 }
 
 static void open_memory(void)
@@ -117,7 +84,7 @@ static void open_memory(void)
     make_guard(0, RIG_ARENA_BYTES);
     memset(&control, 0, sizeof control);
     memset(attached, 0, sizeof attached);
-    CHECK((table = oriel_table_create(&control.table)) != NULL);
+    CHECK(!rig_window.dynamic || (rig_window.table = oriel_table_create(&control.table)) != NULL);
     for (int i = 0; i < (rig_window.dynamic ? RIG_REGIONS : 2); i++) {
         rig_toggle(i);
     }
@@ -128,7 +95,8 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
     static ompi_win_t win;
     oriel_local_peer_t *self = malloc(sizeof *self);
     CHECK(self != NULL);
-    *self = (oriel_local_peer_t){.disp_unit = 1, .peer = own_peer(), .control = &control};
+    *self = (oriel_local_peer_t){
+        .disp_unit = 1, .proc = own_peer(), .control = &control, .segments = {.owner = own_peer()}};
     if (!dynamic) {
         self->memory =
             (oriel_region_t){.base = ARENA_ADDRESS + RIG_FIRST, .length = RIG_END - RIG_FIRST};
@@ -140,12 +108,13 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
                                   .local_count = 1,
                                   .self = self,
                                   .key = KEY};
+    oriel_contexts_init(oriel_frag_free);
     open_memory();
     wire_reset(message_bytes);
     CHECK(oriel_window_open(&rig_window));
-    CHECK(oriel_window_listen(&rig_window) == MPI_SUCCESS);
+    CHECK(oriel_window_create_transports(&rig_window, NULL, MPI_SUCCESS) == MPI_SUCCESS);
     for (int peer = 1; peer <= RIG_PEERS; peer++) {
-        oriel_remote_t *remote = (oriel_remote_t *) rig_target(peer);
+        oriel_message_peer_t *remote = (oriel_message_peer_t *) rig_peer(peer);
         remote->next_in = remote->next_out = sequence;
     }
 }
@@ -153,9 +122,9 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
 void rig_close(void)
 {
     oriel_window_close(&rig_window);
-    oriel_message_finalize();
+    oriel_transports_finalize();
+    oriel_contexts_finalize();
     wire_reset(0);
-    oriel_table_destroy(table);
     uint64_t guard = 0;
     for (int i = 0; i < RIG_REGIONS; i++) {
         if (attached[i]) {
@@ -166,16 +135,42 @@ void rig_close(void)
     check_guard(guard, RIG_ARENA_BYTES);
 }
 
-oriel_peer_t *rig_target(int rank)
+oriel_peer_t *rig_peer(int rank)
 {
-    oriel_peer_t *target = NULL;
-    CHECK(oriel_window_target(&rig_window, rank, &target) == MPI_SUCCESS);
-    return target;
+    oriel_peer_t *peer = NULL;
+    CHECK(oriel_window_peer(&rig_window, rank, &peer) == MPI_SUCCESS);
+    return peer;
 }
 
 uint32_t rig_awaited_sequence(int peer)
 {
-    return ((oriel_remote_t *) rig_target(peer))->next_in;
+    return ((oriel_message_peer_t *) rig_peer(peer))->next_in;
+}
+
+static void synchronize(int peer, oriel_operation_t operation)
+{
+    rig_peer(peer)->transport->synchronize(rig_peer(peer), &operation);
+}
+
+void rig_lock(int peer, bool exclusive)
+{
+    synchronize(peer, (oriel_operation_t){.kind = ORIEL_LOCK, .exclusive = exclusive});
+}
+
+void rig_unlock(int peer, bool exclusive)
+{
+    synchronize(peer, (oriel_operation_t){.kind = ORIEL_UNLOCK, .exclusive = exclusive});
+}
+
+void rig_signal(int peer, oriel_signal_t signal)
+{
+    uint32_t count = ++rig_peer(peer)->signals_sent[signal];
+    synchronize(peer, (oriel_operation_t){.kind = ORIEL_SIGNAL, .signal = signal, .count = count});
+}
+
+void rig_follow_post(int peer, uint32_t count)
+{
+    synchronize(peer, (oriel_operation_t){.kind = ORIEL_FOLLOW_POST, .count = count});
 }
 
 int rig_take_error(void)
@@ -187,9 +182,9 @@ void rig_receive(const unsigned char *bytes, size_t length)
 {
     unsigned char *exact = malloc(length + (length == 0));
     CHECK(exact != NULL);
-    oriel_receive(memcpy(exact, bytes, length), length);
+    CHECK(oriel_message_receive(memcpy(exact, bytes, length), length));
     free(exact);
     for (int i = 0; i < ORIEL_STRIPES; i++) {
-        CHECK(!control.stripes[i].cpu.held);
+        CHECK(!control.stripes.cpu[i].lock.held);
     }
 }

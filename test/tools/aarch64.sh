@@ -7,7 +7,7 @@
 [[ -n ${AARCH64_OMPI-} ]] || exec test/aarch64 "$0"
 source test/tools/common.bash
 
-units=(test/asan/{ring,peer,region_table_model})
+units=(test/asan/{ring,proc,region_table_model})
 mkdir -p "$build/aarch64"
 cd "$build/aarch64"
 [[ -f Makefile ]] || succeeds "$(realpath --relative-to=. "$root")/configure" --with-ucx \

@@ -1,4 +1,4 @@
-/* A message that is cut short or inconsistent fails its own batch, and the window goes on. */
+/* A message that is cut short or inconsistent fails its own fragment, and the window goes on. */
 // sanitizers: asan
 #include "test/rig/mock_wire.h"
 #include "test/rig/operation.h"
@@ -19,7 +19,7 @@ static void pass_one(void)
 
 static int flush(void)
 {
-    oriel_peer_drain(rig_target(PEER), ORIEL_AT_TARGET);
+    oriel_peer_flush(rig_peer(PEER), ORIEL_AT_TARGET);
     return rig_take_error();
 }
 
@@ -32,27 +32,25 @@ static void intercept(void)
 static void check_window_works(void)
 {
     static uint64_t stamp;
-    oriel_peer_t *target = rig_target(PEER);
     operand[0] = ++stamp;
-    target->link->lock(target, true);
+    rig_lock(PEER, true);
     operation_issue((operation_t){PUT, 2, RIG_SECOND, 1}, PEER, operand, NULL);
     operation_issue((operation_t){GET, 0, RIG_SECOND, 1}, PEER, NULL, result);
-    target->link->unlock(target, true);
+    rig_unlock(PEER, true);
     CHECK(flush() == MPI_SUCCESS);
     CHECK(result[0] == stamp);
-    CHECK(rig_target(0)->control->lock.cpu == 0);
+    CHECK(rig_peer(0)->control->lock.cpu == 0);
 }
 
-/* One batch with every form of record, under a lock. Its layout is new to the target. */
+/* One fragment with every form of record, under a lock. Its layout is new to the target. */
 static void issue_mixture(bool with_refusal)
 {
-    oriel_peer_t *target = rig_target(PEER);
     result[0] = UNFETCHED;
-    target->link->lock(target, true);
+    rig_lock(PEER, true);
     operation_issue((operation_t){FETCH_SUM, 0, RIG_FIRST, 1}, PEER, operand, result);
     operation_issue((operation_t){PUT, 2, RIG_FIRST + 64, 1}, PEER, operand, NULL);
     operation_issue((operation_t){GET, 0, with_refusal ? 0 : RIG_FIRST, 2}, PEER, NULL, result + 1);
-    target->link->unlock(target, true);
+    rig_unlock(PEER, true);
 }
 
 static void truncate_everywhere(bool dynamic, bool of_reply, bool with_refusal)
@@ -82,8 +80,8 @@ static void truncate_everywhere(bool dynamic, bool of_reply, bool with_refusal)
     }
 }
 
-/* Of a batch with one fetching sum. False when there are no more ways. */
-static bool spoil_batch(int way)
+/* Of a fragment with one fetching sum. False when there are no more ways. */
+static bool spoil_fragment(int way)
 {
     oriel_header_t *header = &packet.header;
     oriel_record_t *record = (oriel_record_t *) (packet.bytes + sizeof *header);
@@ -151,12 +149,12 @@ static bool spoil_batch(int way)
     return true;
 }
 
-static void inconsistent_batches(void)
+static void inconsistent_fragments(void)
 {
     for (int way = 0;; way++) {
         operation_issue((operation_t){FETCH_SUM, 0, RIG_FIRST, 1}, PEER, operand, result);
         intercept();
-        bool spoiled = spoil_batch(way);
+        bool spoiled = spoil_fragment(way);
         rig_receive(packet.bytes, packet.length);
         CHECK(flush() == (spoiled ? MPI_ERR_INTERN : MPI_SUCCESS));
         CHECK((rig_arena[RIG_FIRST] == 0) == spoiled);
@@ -224,7 +222,7 @@ int main(void)
     for (int dynamic = 0; dynamic < 2; dynamic++) {
         rig_open(dynamic, SMALL_MESSAGE, 0);
         strays();
-        inconsistent_batches();
+        inconsistent_fragments();
         rig_close();
         for (int variant = 0; variant < 4; variant++) {
             truncate_everywhere(dynamic, variant & 1, variant & 2);

@@ -3,7 +3,6 @@
 // sanitizers: asan
 #include <stdlib.h>
 
-#include "ompi/mca/osc/rdma/transport/message/remote.h"
 #include "test/rig/mock_wire.h"
 #include "test/rig/operation.h"
 
@@ -81,7 +80,7 @@ static bool try_operation(trial_t *trial, int peer)
     operation_issue(operation, peer, trial->operand, trial->result);
     if (operation.kind == GET && trial->words > 20) {
         /* A get is not ordered before later writes, and a large one reads the window late. */
-        oriel_peer_drain(rig_target(peer), ORIEL_LOCALLY);
+        oriel_peer_flush(rig_peer(peer), ORIEL_LOCALLY);
     }
     return in_range;
 }
@@ -89,34 +88,34 @@ static bool try_operation(trial_t *trial, int peer)
 static void run_epoch(int peer)
 {
     static trial_t trials[MOST_OPERATIONS];
-    oriel_peer_t *target = rig_target(peer);
+    oriel_peer_t *target = rig_peer(peer);
     uint64_t count = random_below(&seed, MOST_OPERATIONS);
     bool locks = random_below(&seed, 2);
     bool exclusive = random_below(&seed, 2);
     bool in_range = true;
     if (locks) {
-        target->link->lock(target, exclusive);
+        rig_lock(peer, exclusive);
     }
     for (uint64_t i = 0; i < count; i++) {
         in_range &= try_operation(&trials[i], peer);
     }
     if (locks) {
-        target->link->unlock(target, exclusive);
+        rig_unlock(peer, exclusive);
     } else {
-        oriel_peer_signal(target, ORIEL_SIGNAL_COMPLETE);
+        rig_signal(peer, ORIEL_SIGNAL_COMPLETE);
     }
-    oriel_peer_drain(target, ORIEL_AT_TARGET);
+    oriel_peer_flush(target, ORIEL_AT_TARGET);
     do {
         misbehave();
     } while (wire_queued() != 0);
 
     CHECK(rig_take_error() == (in_range ? MPI_SUCCESS : MPI_ERR_RMA_RANGE));
     refused_epochs += !in_range;
-    CHECK(rig_target(0)->control->lock.cpu == 0);
-    uint32_t signals = target->sent[ORIEL_SIGNAL_COMPLETE];
-    CHECK(oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals - 1));
-    CHECK(oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals));
-    CHECK(!oriel_peer_has_sent(target, ORIEL_SIGNAL_COMPLETE, signals + 1));
+    CHECK(rig_peer(0)->control->lock.cpu == 0);
+    uint32_t signals = target->signals_sent[ORIEL_SIGNAL_COMPLETE];
+    CHECK(oriel_peer_has_signaled(target, ORIEL_SIGNAL_COMPLETE, signals - 1));
+    CHECK(oriel_peer_has_signaled(target, ORIEL_SIGNAL_COMPLETE, signals));
+    CHECK(!oriel_peer_has_signaled(target, ORIEL_SIGNAL_COMPLETE, signals + 1));
     for (uint64_t i = 0; i < count; i++) {
         CHECK(memcmp(trials[i].result, trials[i].expected, 8 * trials[i].words) == 0);
     }
@@ -132,15 +131,15 @@ int main(void)
     rig_on_wait = misbehave;
     for (int round = 0; round < 8; round++) {
         rig_open(round % 2, message_bytes[round / 2], first_sequence);
-        oriel_remote_t *remote = (oriel_remote_t *) rig_target(1);
-        remote->heard.count[ORIEL_SIGNAL_COMPLETE] = remote->super.sent[ORIEL_SIGNAL_COMPLETE] =
-            UINT32_MAX - 2;
+        oriel_message_peer_t *remote = (oriel_message_peer_t *) rig_peer(1);
+        remote->heard.count[ORIEL_SIGNAL_COMPLETE] =
+            remote->super.signals_sent[ORIEL_SIGNAL_COMPLETE] = UINT32_MAX - 2;
         memset(model, 0, sizeof model);
         for (int epoch = 0; epoch < EPOCHS; epoch++) {
             run_epoch(1 + epoch % RIG_PEERS);
         }
         CHECK(rig_awaited_sequence(1) < first_sequence);
-        CHECK(remote->super.sent[ORIEL_SIGNAL_COMPLETE] < EPOCHS);
+        CHECK(remote->super.signals_sent[ORIEL_SIGNAL_COMPLETE] < EPOCHS);
         rig_close();
     }
     CHECK(overtakers > 0 && refused_epochs > 0 && refused_epochs < 8 * EPOCHS);

@@ -29,14 +29,14 @@ static void issue_pairs(oriel_peer_t *target, uint64_t count, const void *operan
         .target = {rig_displacement(RIG_FIRST), bytes, layout, count},
         .operand = oriel_buffer_of(oriel_address(operand), bytes),
         .result = oriel_buffer_of(oriel_address(result), bytes)};
-    CHECK(target->link->transfer(target, &transfer) == MPI_SUCCESS);
+    CHECK(oriel_window_issue(target, &transfer) == MPI_SUCCESS);
 }
 
 void script_perform(step_t step, operation_t operation)
 {
     static uint64_t operand[MAX_WORDS] = {1, 0, 3};
     static uint64_t result[MAX_WORDS];
-    oriel_peer_t *target = rig_target(1 + step.peer % RIG_PEERS);
+    oriel_peer_t *target = rig_peer(1 + step.peer % RIG_PEERS);
     switch (step.kind % STEPS) {
     case STEP_ISSUE:
         operation = operation_normalized(operation);
@@ -48,16 +48,16 @@ void script_perform(step_t step, operation_t operation)
         issue_pairs(target, 1 + step.argument % 16, operand, result);
         break;
     case STEP_LOCK:
-        target->link->lock(target, step.argument & 1);
+        rig_lock(target->rank, step.argument & 1);
         break;
     case STEP_UNLOCK:
-        target->link->unlock(target, step.argument & 1);
+        rig_unlock(target->rank, step.argument & 1);
         break;
     case STEP_SIGNAL:
-        oriel_peer_signal(target, step.argument % ORIEL_SIGNALS);
+        rig_signal(target->rank, step.argument % ORIEL_SIGNALS);
         break;
     case STEP_FOLLOW_POST:
-        target->link->follow_post(target, step.argument);
+        rig_follow_post(target->rank, step.argument);
         break;
     case STEP_REFUSE:
         wire_refusals = step.argument;

@@ -6,7 +6,7 @@
 
 typedef enum {
     STEP_MESSAGE, /* `argument` bytes follow; their sequence number counts from the awaited one */
-    STEP_ISSUE,   /* an operation_t follows; these six make flights, for replies to answer */
+    STEP_ISSUE,   /* an operation_t follows; these six make fragments, for replies to answer */
     STEP_PAIRS,
     STEP_LOCK,
     STEP_UNLOCK,
