@@ -1,6 +1,7 @@
 """The linters, as tests."""
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -28,6 +29,7 @@ def lint_tests() -> Iterator[Test]:
     python = [str(path) for path in files if path.suffix == ".py" or is_script(path, b"python3")]
 
     yield Test("lint/clang-format", ["clang-format", "--dry-run", "--Werror", *c_files])
+    yield Test("lint/includes", [sys.executable, "-B", "test/runner/includes.py", *c_files])
     yield Test("lint/shellcheck", ["shellcheck", "--external-sources", *shell])
     yield Test(
         "lint/mypy",
