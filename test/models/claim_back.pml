@@ -1,14 +1,17 @@
-/* The ring of common/oriel/shmem/ring.h under transport/shm/outbox.c and inbox.c: whichever side claims a
- * batch, each is applied once and in order, and all are collected.
+/* The ring of common/oriel/shmem/ring.h under transport/shm/outbox.c and inbox.c: whichever side
+ * claims a fragment, each of its parts is applied once and in order, and all are collected.
  *
- * breaks: PLAIN_CLAIM CLAIM_UNPOSTED FINISH_EARLY NO_UNCLAIM UNCLAIM_AFTER_WRITING REUSE_EARLY
+ * breaks: PLAIN_CLAIM CLAIM_UNPOSTED FINISH_EARLY NO_UNCLAIM REUSE_EARLY
+ * breaks: SLICE_NOT_NOTED NOTED_LATE SLICE_KEPT
  */
 #define SLOTS 2
-#define BATCHES 4
+#define FRAGS 4
+#define PARTS 2
 
 byte request_tag[SLOTS], request[SLOTS], reply_tag[SLOTS], reply[SLOTS];
 byte turn;
-byte applied;
+byte applied; /* the channel's: the parts of the next fragment that are done */
+byte parts_in_all;
 bool has_cma = true;
 
 #ifdef CLAIM_UNPOSTED
@@ -33,10 +36,12 @@ inline claim(wants)
     }
 }
 
-inline apply()
+inline apply(end)
 {
-    d_step { assert(request[number % SLOTS] == number + 1 && applied == number); applied++ };
-    reply[number % SLOTS] = number + 1
+    d_step {
+        assert(request[number % SLOTS] == number + 1 && parts_in_all == PARTS * number + applied);
+        parts_in_all = PARTS * number + (end)
+    }
 }
 
 inline apply_and_finish()
@@ -44,7 +49,11 @@ inline apply_and_finish()
 #ifdef FINISH_EARLY
     turn = 2 * number + 2;
 #endif
-    apply();
+    apply(PARTS);
+#ifndef SLICE_KEPT
+    applied = 0;
+#endif
+    reply[number % SLOTS] = number + 1;
     reply_tag[number % SLOTS] = number + 1;
 #ifndef FINISH_EARLY
     turn = 2 * number + 2
@@ -62,29 +71,35 @@ active proctype origin()
     byte posted, collected, seen, number;
     bool won;
     do
-    :: posted < BATCHES && has_room ->
+    :: posted < FRAGS && has_room ->
         request[posted % SLOTS] = posted + 1;
         request_tag[posted % SLOTS] = posted + 1;
         posted++
     :: collected < posted && reply_tag[collected % SLOTS] == collected + 1 ->
-        assert(reply[collected % SLOTS] == collected + 1 && applied > collected);
+        assert(reply[collected % SLOTS] == collected + 1 && parts_in_all / PARTS > collected);
         collected++
     :: claim(collected < posted && has_cma);
         if
         :: !won
         :: won -> apply_and_finish()
+        :: won && applied == 0 -> /* a slice */
+            apply(1);
+#if !defined(SLICE_NOT_NOTED) && !defined(NOTED_LATE)
+            applied = 1;
+#endif
+            turn = 2 * number;
+#ifdef NOTED_LATE
+            applied = 1
+#endif
         :: won -> /* CMA is denied */
             has_cma = false;
-#ifdef UNCLAIM_AFTER_WRITING
-            apply();
-#endif
 #ifndef NO_UNCLAIM
             turn = 2 * number
 #endif
         fi
-    :: collected == BATCHES -> break
+    :: collected == FRAGS -> break
     od;
-    assert(applied == BATCHES)
+    assert(parts_in_all == PARTS * FRAGS)
 }
 
 /* It may stay out of MPI for as long as the origin can do without it. */
