@@ -136,6 +136,8 @@ static void read_only(void)
     int64_t seen[2] = {0};
     int64_t *page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     page[0] = 70 + rank;
+    /* btl ofi pins only for writing, so there the region is reached by messages. */
+    route_may_fall_back = route() == ROUTE_OFI;
     EXPECT(mprotect(page, PAGE, PROT_READ), 0);
     MPI_Win win = open_dynamic();
     MPI_Win_attach(win, page, PAGE);

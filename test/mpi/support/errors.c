@@ -53,7 +53,8 @@ void expect_range_error(const struct window *window, enum epoch epoch, const str
     epoch_open(window, epoch);
     errors_allow(MPI_ERR_RMA_RANGE);
     int error = issue(access, window->win, by_request ? &request : NULL);
-    if (route_is_node() || route_is_nic()) {
+    /* Where RDMA needs the target, a call with a request does not wait for its range check. */
+    if (route_is_node() || (route_is_nic() && !(by_request && route() == ROUTE_UCP))) {
         EXPECT(class_of(error), MPI_ERR_RMA_RANGE);
     }
     if (by_request && error == MPI_SUCCESS) {

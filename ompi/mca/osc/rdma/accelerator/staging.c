@@ -139,9 +139,9 @@ static int check_range(job_t *job)
                                          .is_uncounted = true,
                                          .bytes = 1,
                                          .target = job->walk.transfer->target});
-    int verdict = await(job, &job->slots[0]);
+    int status = await(job, &job->slots[0]);
     job->slots[0] = (slot_t){0};
-    return error != MPI_SUCCESS ? error : verdict;
+    return error != MPI_SUCCESS ? error : status;
 }
 
 /* Copy between the origin's buffer and a slot. */
@@ -169,11 +169,11 @@ static int send_piece(job_t *job, unsigned slot)
 /* Returns `error` if there is one; the transport has left the slot in any case. */
 static int receive_piece(job_t *job, unsigned slot, int error)
 {
-    int verdict = await(job, &job->slots[slot]);
+    int status = await(job, &job->slots[slot]);
     uint64_t bytes = job->slots[slot].result_bytes;
     job->slots[slot] = (slot_t){0};
-    if (error != MPI_SUCCESS || verdict != MPI_SUCCESS) {
-        return error != MPI_SUCCESS ? error : verdict;
+    if (error != MPI_SUCCESS || status != MPI_SUCCESS) {
+        return error != MPI_SUCCESS ? error : status;
     }
     return bytes != 0 ? copy_piece(job, slot, bytes, true) : MPI_SUCCESS;
 }

@@ -27,7 +27,7 @@ int oriel_fast_path_apply(oriel_peer_t *peer, uint32_t packed_action, uint64_t a
 int oriel_fast_path_issue(oriel_peer_t *peer, uint32_t packed_action, uint64_t address,
                           uint64_t bytes, const void *operand, void *result);
 
-/* Threads that count in neighboring words would otherwise all queue for one stripe. */
+/* Threads that update adjacent words would otherwise all queue for one stripe. */
 ORIEL_INLINE bool oriel_fast_path_reduce(oriel_stripes_t *stripes, const oriel_context_t *context,
                                          int rank, oriel_plain_t plain, uint64_t address,
                                          void *here)

@@ -17,7 +17,7 @@ static bool excludes_others(uint8_t mode)
 /* The static functions are called with the lock mutex held, and drop it while they wait. */
 
 /* Another thread may be locking or unlocking the peer. */
-static uint8_t settled_mode(oriel_module_t *module, const oriel_peer_t *peer)
+static uint8_t granted_mode(oriel_module_t *module, const oriel_peer_t *peer)
 {
     for (oriel_wait_t wait = {0};
          peer->sync.lock != ORIEL_UNLOCKED && peer->sync.admitted != module->epoch;) {
@@ -30,7 +30,7 @@ static uint8_t settled_mode(oriel_module_t *module, const oriel_peer_t *peer)
 
 static void change_mode(oriel_module_t *module, oriel_peer_t *peer, uint8_t mode)
 {
-    uint8_t held = settled_mode(module, peer);
+    uint8_t held = granted_mode(module, peer);
     if (held != mode) {
         module->lock_count += held == ORIEL_UNLOCKED;
         peer->sync.admitted = 0;
@@ -82,7 +82,7 @@ static int begin_mixing(oriel_module_t *module)
         if (error != MPI_SUCCESS) {
             return error;
         }
-        uint8_t mode = peer != NULL ? settled_mode(module, peer) : ORIEL_UNLOCKED;
+        uint8_t mode = peer != NULL ? granted_mode(module, peer) : ORIEL_UNLOCKED;
         module->lock_modes[rank] = all ? (modes_t){.all = mode} : (modes_t){.single = mode};
     }
     for (int rank = 0; all && module->lock_all_unchecked && rank < window->size; rank++) {

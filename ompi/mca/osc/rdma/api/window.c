@@ -149,7 +149,7 @@ static int map_shared_memory(const oriel_window_t *window)
     return MPI_SUCCESS;
 }
 
-/* The collective part, once all ranks have been introduced. */
+/* The collective part, once all ranks have exchanged addresses. */
 static int build(oriel_module_t *module, oriel_wireup_t *wireup, opal_info_t *info, void *memory)
 {
     oriel_window_t *window = &module->window;
@@ -185,18 +185,17 @@ static void destroy(oriel_module_t *module)
     free(module);
 }
 
-static oriel_introduction_t introduction(size_t size, int disp_unit, opal_info_t *info)
+static oriel_member_t describe_self(size_t size, int disp_unit, opal_info_t *info)
 {
     bool wants_native_atomics =
         oriel_settings.network_max_amo != 0
         && (oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic)
             || oriel_info_is_elementwise(info));
-    return (oriel_introduction_t){
-        .size = size,
-        .facts = {[ORIEL_FACT_DISP_UNIT] = disp_unit,
-                  [ORIEL_FACT_DECLINES_NATIVE_ATOMICS] = !wants_native_atomics,
-                  [ORIEL_FACT_DECLINES_OWN_PAGES] =
-                      !oriel_info_flag(info, "alloc_shared_noncontig", false)}};
+    return (oriel_member_t){.size = size,
+                            .facts = {[ORIEL_FACT_DISP_UNIT] = disp_unit,
+                                      [ORIEL_FACT_DECLINES_NATIVE_ATOMICS] = !wants_native_atomics,
+                                      [ORIEL_FACT_DECLINES_OWN_PAGES] =
+                                          !oriel_info_flag(info, "alloc_shared_noncontig", false)}};
 }
 
 int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
@@ -207,12 +206,12 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
     wireup.win = win;
     wireup.comm = comm;
     wireup.needs_one_node = flavor == MPI_WIN_FLAVOR_SHARED;
-    oriel_introduction_t mine = introduction(size, disp_unit, info);
+    oriel_member_t mine = describe_self(size, disp_unit, info);
     oriel_module_t *module = aligned_alloc(_Alignof(oriel_module_t), sizeof *module);
     opal_info_t *report = module != NULL ? oriel_info_prepare() : NULL;
     if (report == NULL) {
         free(module);
-        int error = oriel_wireup_introduce(
+        int error = oriel_wireup_begin(
             &wireup, NULL, &mine,
             oriel_fail(win, MPI_ERR_NO_MEM, "There is no memory for a new window."));
         oriel_wireup_destroy(&wireup);
@@ -228,7 +227,7 @@ int oriel_create(ompi_win_t *win, void **base, size_t size, int disp_unit,
                    .is_being_made = true},
         .loads_and_stores = flavor == MPI_WIN_FLAVOR_SHARED,
     };
-    int error = oriel_wireup_introduce(&wireup, &module->window, &mine, MPI_SUCCESS);
+    int error = oriel_wireup_begin(&wireup, &module->window, &mine, MPI_SUCCESS);
     if (error == MPI_SUCCESS) {
         error = build(module, &wireup, info, flavor == MPI_WIN_FLAVOR_CREATE ? *base : NULL);
     }

@@ -4,8 +4,9 @@
  * Unless Open MPI uses threads, there is one context for the process and mutexes do nothing.
  *
  * Mutexes are taken in this order, and none is held while waiting for another rank:
- *   a window's locks; its regions; a peer, and then its fallback peer; an outbox, an inbox
- *   channel or an RDMA ring; the GPU; then any one of those that guard a single list.
+ *   a module's lock_mutex; its window's regions_mutex or signals_mutex; a peer, and then its
+ * fallback peer; an outbox, an inbox channel or an RDMA ring; the GPU; then any one of those that
+ * guard a single list.
  */
 #ifndef ORIEL_OSC_BASE_CONTEXT_H
 #define ORIEL_OSC_BASE_CONTEXT_H

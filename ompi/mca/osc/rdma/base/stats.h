@@ -24,7 +24,7 @@ typedef enum {
     ORIEL_LOCKED_ELEMENTS,    /* accumulates of one element that took a stripe over RDMA */
     ORIEL_PUT_RETRIES,
     ORIEL_GET_RETRIES,
-    ORIEL_REPORTED_EVENTS, /* the rest are for MPI_T alone */
+    ORIEL_REPORTED_EVENTS, /* the report does not list the rest */
     ORIEL_MAILBOX_FRAGS = ORIEL_REPORTED_EVENTS,
     ORIEL_MESSAGES_SENT,
     ORIEL_DATATYPES_SENT,
@@ -32,6 +32,7 @@ typedef enum {
     ORIEL_BOUNCED_BYTES,
     ORIEL_RING_FRAGS,
     ORIEL_RING_CLAIM_BACKS,
+    ORIEL_EMULATED_OPERATIONS, /* by RDMA that needs the target to call MPI */
     ORIEL_EVENTS,
 } oriel_event_t;
 

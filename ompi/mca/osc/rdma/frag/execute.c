@@ -159,9 +159,9 @@ static ORIEL_NOINLINE bool admit(oriel_range_check_t *check, const oriel_item_t 
     if (refusal->length == 0) {
         oriel_region_t nearest = oriel_lookup_nearest(check->lookup, lookup.start);
         *refusal = (oriel_refusal_t){lookup.start, lookup.length, nearest.base, nearest.length,
-                                     refusal->unclaimed};
+                                     refusal->lacks_request};
     }
-    refusal->unclaimed |= !(item->action.traits & ORIEL_REQUESTED);
+    refusal->lacks_request |= !(item->action.traits & ORIEL_REQUESTED);
     return false;
 }
 

@@ -26,7 +26,7 @@ void oriel_stream_interrupt(oriel_stream_t *stream);
 typedef struct {
     uint64_t start, length; /* length 0 if the operation was refused in an earlier fragment */
     uint64_t nearest_base, nearest_length;
-    uint64_t unclaimed; /* whether any refused operation has no request to carry the error */
+    uint64_t lacks_request; /* whether any refused operation has no request to carry the error */
 } oriel_refusal_t;
 
 /** For records that no origin has checked, and that may be any bytes. Each operation is checked

@@ -69,8 +69,8 @@ static oriel_table_status_t hit(oriel_lookup_cache_t *cache, uint64_t address)
         }
     }
     oriel_region_t region;
-    oriel_table_status_t status = oriel_table_find_from(&cache->finger, cache->table,
-                                                        cache->segments->owner, address, &region);
+    oriel_table_status_t status =
+        oriel_table_find_from(&cache->hint, cache->table, cache->segments->owner, address, &region);
     oriel_own_add(&cache->stats->events[ORIEL_TABLE_LOOKUPS], 1);
     oriel_own_add(&cache->stats->events[ORIEL_TABLE_MISSES], status == ORIEL_TABLE_ABSENT);
     if (status == ORIEL_TABLE_OK) {

@@ -40,7 +40,7 @@ typedef struct oriel_lookup_cache {
     oriel_segment_map_t *segments;
     bool dynamic;
     bool own; /* the rank is this process */
-    oriel_table_hint_t finger;
+    oriel_table_hint_t hint;
     unsigned oldest;
     oriel_cached_region_t older[ORIEL_OLDER_REGIONS];
 } oriel_lookup_cache_t;

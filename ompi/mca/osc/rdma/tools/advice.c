@@ -60,6 +60,15 @@ static unsigned share_of_operations(const oriel_row_t *row, oriel_event_t event)
                : oriel_percent(oriel_min(row->stats.events[event], operations), operations);
 }
 
+static void on_emulated_rdma(oriel_advice_t *advice, const oriel_row_t *row)
+{
+    unsigned emulated = share_of_operations(row, ORIEL_EMULATED_OPERATIONS);
+    if (emulated >= LARGE_SHARE && !oriel_settings.progress_thread) {
+        say(advice, emulated, "operations", "went by RDMA in software, which waits for the target",
+            "if targets compute for long between MPI calls, use orielrun --progress-thread");
+    }
+}
+
 static void on_regions(oriel_advice_t *advice, const oriel_row_t *row)
 {
     unsigned changes = share_of_operations(row, ORIEL_GENERATION_CHANGES);
@@ -90,6 +99,7 @@ oriel_advice_t oriel_advise(const oriel_row_t *row)
     if (all.operations >= FEWEST_OPERATIONS || all.bytes >= FEWEST_BYTES) {
         on_private_memory(&advice, row);
         on_messages(&advice, row);
+        on_emulated_rdma(&advice, row);
         on_regions(&advice, row);
         on_atomics(&advice, row);
     }

@@ -24,7 +24,7 @@ typedef enum {
     ORIEL_TRANSFER,
     ORIEL_LOCK,        /* later operations take effect under the window lock */
     ORIEL_UNLOCK,      /* after all earlier ones */
-    ORIEL_SIGNAL,      /* likewise, but a post follows nothing */
+    ORIEL_SIGNAL,      /* raise a count at the peer; unless it is a post, after them too */
     ORIEL_FOLLOW_POST, /* later ones take effect once the peer has posted `count` times */
 } oriel_operation_kind_t;
 
@@ -56,7 +56,7 @@ typedef struct oriel_transport {
     bool takes_gpu_buffers; /* `issue` may be offered a plain put or get with ORIEL_GPU_ORIGIN */
 
     /* These are called with no mutex held, and may wait. An int is an MPI error class that has been
-     * reported. `create`, `finalize` and the last five are never NULL. */
+     * reported. Only `quiesce`, `destroy`, `attach`, `detach` and `issue_atomic` may be NULL. */
 
     /** Get ready for a new window. All of its ranks call this together, each with its error so far.
      *  Returns that error, or a new one. */
@@ -147,7 +147,7 @@ struct oriel_peer {
 
 typedef enum { ORIEL_LOCALLY, ORIEL_AT_TARGET } oriel_flush_t;
 
-/* No mutex is held when the next six are called. */
+/* From here to oriel_peer_refuse, the caller holds no mutex. */
 
 ORIEL_INLINE bool oriel_peer_is_idle(const oriel_peer_t *peer)
 {

@@ -40,7 +40,7 @@ struct oriel_window {
     bool accumulates_elementwise; /* the program asks for atomicity by element only */
     atomic_bool is_being_made;    /* messages wait, so that the program can fill its memory first */
     const oriel_transport_t *native_atomics; /* takes single elements for all peers; or NULL */
-    const oriel_transport_t *registrar;      /* changes the table; or NULL */
+    const oriel_transport_t *registrar;      /* registers regions, and so attaches them; or NULL */
     struct oriel_rdma_window *rdma;          /* NULL unless RDMA reaches this rank */
     bool may_use_rdma;                       /* some rank may */
     struct ompi_win_t *win;
@@ -128,8 +128,8 @@ ORIEL_INLINE int oriel_window_issue(oriel_peer_t *peer, const oriel_transfer_t *
                : peer->transport->issue(peer, transfer);
 }
 
-/** Flush all peers. It does nothing if only `spared`, which may be NULL, has operations under way,
- *  and they use no buffer of the program's. */
+/** Flush all peers. It returns at once if `spared`, which may be NULL, is the only one with
+ *  operations under way, and they hold no buffer of the program's. */
 void oriel_window_flush(oriel_window_t *window, oriel_flush_t flush, oriel_peer_t *spared);
 
 /** Under the peer's mutex, before it gets a ticket. */

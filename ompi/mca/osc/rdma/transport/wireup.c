@@ -150,14 +150,14 @@ static bool is_on_one_node(const oriel_wireup_t *wireup)
     return all_have_one(wireup, ORIEL_FACT_NODE) || !wireup->facts[ORIEL_FACT_HAS_REMOTE_PEERS];
 }
 
-static bool share_node(const oriel_wireup_t *wireup, const oriel_introduction_t *one,
-                       const oriel_introduction_t *other)
+static bool share_node(const oriel_wireup_t *wireup, const oriel_member_t *one,
+                       const oriel_member_t *other)
 {
     return is_on_one_node(wireup) || one->facts[ORIEL_FACT_NODE] == other->facts[ORIEL_FACT_NODE];
 }
 
 /* Lists the members if `members` is not NULL, and returns their number. */
-static int find_members(const oriel_wireup_t *wireup, oriel_introduction_t *members)
+static int find_members(const oriel_wireup_t *wireup, oriel_member_t *members)
 {
     bool takes_all = is_on_one_node(wireup) || !all_have_one(wireup, ORIEL_FACT_JOB);
     int count = 0;
@@ -183,8 +183,8 @@ static int prepare_large_window(oriel_wireup_t *wireup, int error)
     wireup->member_count = find_members(wireup, NULL);
     size_t room = (size_t) wireup->member_count * (wireup->member_count < size_of(wireup) ? 2 : 1);
     wireup->members = reallocarray(NULL, room, sizeof *wireup->members);
-    wireup->placements = reallocarray(NULL, room, sizeof *wireup->placements);
-    if (wireup->members != NULL && wireup->placements != NULL) {
+    wireup->memories = reallocarray(NULL, room, sizeof *wireup->memories);
+    if (wireup->members != NULL && wireup->memories != NULL) {
         (void) find_members(wireup, wireup->members);
         for (wireup->self = wireup->members; wireup->self->rank != ompi_comm_rank(wireup->comm);) {
             wireup->self++;
@@ -202,13 +202,13 @@ static void add_facts(oriel_wireup_t *wireup, const int64_t *facts, int count)
     }
 }
 
-static int exchange_introductions(oriel_wireup_t *wireup, oriel_introduction_t *mine, int error)
+static int exchange_members(oriel_wireup_t *wireup, oriel_member_t *mine, int error)
 {
     mine->facts[ORIEL_FACT_HAS_FAILED] = error != MPI_SUCCESS;
     memcpy(wireup->facts, mine->facts, sizeof wireup->facts);
     if (size_of(wireup) <= ORIEL_SMALL_WINDOW) {
         wireup->members = wireup->small.members;
-        wireup->placements = wireup->small.placements;
+        wireup->memories = wireup->small.memories;
         wireup->member_count = size_of(wireup);
         wireup->self = &wireup->members[mine->rank];
     } else if ((error = prepare_large_window(wireup, error)) != MPI_SUCCESS) {
@@ -223,8 +223,7 @@ static int exchange_introductions(oriel_wireup_t *wireup, oriel_introduction_t *
     return wireup->facts[ORIEL_FACT_HAS_FAILED] ? oriel_wireup_agree(wireup, error) : MPI_SUCCESS;
 }
 
-static int refuse_sharing(const oriel_wireup_t *wireup, const oriel_introduction_t *other,
-                          int cause)
+static int refuse_sharing(const oriel_wireup_t *wireup, const oriel_member_t *other, int cause)
 {
     bool by_socket = oriel_socket_is_needed(&other->address, &wireup->self->address);
     const char *way = by_socket ? "its socket" : "/proc";
@@ -239,16 +238,16 @@ static int refuse_sharing(const oriel_wireup_t *wireup, const oriel_introduction
                       other->rank, (int) other->address.pid, way, strerror(cause));
 }
 
-static bool is_local(const oriel_wireup_t *wireup, const oriel_introduction_t *other)
+static bool is_local(const oriel_wireup_t *wireup, const oriel_member_t *other)
 {
     return other == wireup->self || (!wireup->is_alone && share_node(wireup, other, wireup->self));
 }
 
 static int open_local_peers(const oriel_wireup_t *wireup, oriel_window_t *window)
 {
-    const oriel_introduction_t *end = wireup->members + wireup->member_count;
+    const oriel_member_t *end = wireup->members + wireup->member_count;
     size_t count = 1;
-    for (const oriel_introduction_t *other = wireup->members; other < end; other++) {
+    for (const oriel_member_t *other = wireup->members; other < end; other++) {
         count += other != wireup->self && is_local(wireup, other);
     }
     free(window->local_peers);
@@ -256,7 +255,7 @@ static int open_local_peers(const oriel_wireup_t *wireup, oriel_window_t *window
     if ((window->local_peers = calloc(count, sizeof *window->local_peers)) == NULL) {
         return no_memory(wireup);
     }
-    for (const oriel_introduction_t *other = wireup->members; other < end; other++) {
+    for (const oriel_member_t *other = wireup->members; other < end; other++) {
         if (is_local(wireup, other)) {
             oriel_local_peer_t *local = &window->local_peers[window->local_count++];
             local->rank = other->rank;
@@ -276,7 +275,7 @@ static void open_sockets(const oriel_wireup_t *wireup)
 {
     const oriel_proc_address_t *own = &wireup->self->address;
     for (int i = 0; i < wireup->member_count; i++) {
-        const oriel_introduction_t *other = &wireup->members[i];
+        const oriel_member_t *other = &wireup->members[i];
         if (other != wireup->self && is_local(wireup, other)
             && oriel_socket_is_needed(own, &other->address) && oriel_socket_listen(own) == 0
             && other->address.network != own->network) {
@@ -334,7 +333,7 @@ static int gather_disp_units(const oriel_wireup_t *wireup, oriel_window_t *windo
 }
 
 static void state_facts(const oriel_wireup_t *wireup, const oriel_window_t *window,
-                        oriel_introduction_t *mine)
+                        oriel_member_t *mine)
 {
     static _Atomic uint64_t windows_made;
     int64_t *facts = mine->facts;
@@ -359,8 +358,8 @@ static void state_facts(const oriel_wireup_t *wireup, const oriel_window_t *wind
     }
 }
 
-int oriel_wireup_introduce(oriel_wireup_t *wireup, oriel_window_t *window,
-                           oriel_introduction_t *mine, int error)
+int oriel_wireup_begin(oriel_wireup_t *wireup, oriel_window_t *window, oriel_member_t *mine,
+                       int error)
 {
     int cause = error == MPI_SUCCESS ? oriel_segment_own_address(&mine->address) : 0;
     mine->rank = ompi_comm_rank(wireup->comm);
@@ -371,14 +370,14 @@ int oriel_wireup_introduce(oriel_wireup_t *wireup, oriel_window_t *window,
     } else if (error == MPI_SUCCESS) {
         state_facts(wireup, window, mine);
     }
-    if ((error = exchange_introductions(wireup, mine, error)) != MPI_SUCCESS
+    if ((error = exchange_members(wireup, mine, error)) != MPI_SUCCESS
         || (!all_have_one(wireup, ORIEL_FACT_DISP_UNIT)
             && (error = gather_disp_units(wireup, window)) != MPI_SUCCESS)) {
         return error;
     }
     window->key = (uint64_t) wireup->facts[ORIEL_FACT_KEY];
     for (int i = wireup->member_count - 1; i >= 0; i--) {
-        const oriel_introduction_t *other = &wireup->members[i];
+        const oriel_member_t *other = &wireup->members[i];
         wireup->holder = other->size != 0 && is_local(wireup, other) ? other->rank : wireup->holder;
     }
     if (!all_have_one(wireup, ORIEL_FACT_PROC_VIEW) || wireup->facts[ORIEL_FACT_PROC_VIEW] == 0) {
@@ -423,18 +422,18 @@ static bool any_share_a_node(const oriel_wireup_t *wireup)
     return any;
 }
 
-/* Only local peers read a placement. Without any, an error waits for the last step. */
-static bool exchange_placements(oriel_wireup_t *wireup, const oriel_placement_t *mine)
+/* Only local peers read these. Without any, an error waits for the last step. */
+static bool exchange_memories(oriel_wireup_t *wireup, const oriel_member_memory_t *mine)
 {
     if (!any_share_a_node(wireup)) {
-        wireup->placements[wireup->self - wireup->members] = *mine;
+        wireup->memories[wireup->self - wireup->members] = *mine;
         return true;
     }
-    if (!gather_members(wireup, mine, wireup->placements, sizeof *mine)) {
+    if (!gather_members(wireup, mine, wireup->memories, sizeof *mine)) {
         return false;
     }
     for (int i = 0; i < wireup->member_count; i++) {
-        add_facts(wireup, wireup->placements[i].facts, ORIEL_LATE_FACTS);
+        add_facts(wireup, wireup->memories[i].facts, ORIEL_LATE_FACTS);
     }
     /* All ranks know whether all are members: the same facts decide it. */
     return wireup->member_count == size_of(wireup)
@@ -450,13 +449,13 @@ static int place_local_peers(const oriel_wireup_t *wireup, oriel_window_t *windo
         while (wireup->members[member].rank != local->rank) {
             member++;
         }
-        const oriel_placement_t *memory =
-            &wireup->placements[wireup->in_one_piece ? wireup->holder : member];
+        const oriel_member_memory_t *memory =
+            &wireup->memories[wireup->in_one_piece ? wireup->holder : member];
         uint64_t size = wireup->members[member].size;
         local->memory = (oriel_region_t){memory->base + offset, size, memory->segment};
         local->segments.owner = window->local_peers[wireup->in_one_piece ? wireup->holder : i].proc;
         offset += wireup->in_one_piece ? size : 0;
-        local->control_ref = wireup->placements[member].control;
+        local->control_ref = wireup->memories[member].control;
         local->control = oriel_proc_at(local->proc, local->control_ref, control_bytes);
         if (local->control == NULL) {
             return oriel_fail(
@@ -472,14 +471,14 @@ int oriel_wireup_publish(oriel_wireup_t *wireup, oriel_window_t *window, oriel_c
                          void *memory, int *error)
 {
     uint64_t size = wireup->in_one_piece ? 1 : wireup->self->size;
-    oriel_placement_t mine = {.facts = {[ORIEL_FACT_HAS_FAILED] = *error != MPI_SUCCESS,
-                                        [ORIEL_FACT_IS_ALONE] = wireup->is_alone},
-                              .control = oriel_segment_ref(control, sizeof *control),
-                              .base = oriel_address(memory),
-                              .segment = window->is_on_gpu
-                                             ? ORIEL_SEGMENT_GPU
-                                             : oriel_ref_segment(oriel_segment_ref(memory, size))};
-    if (!exchange_placements(wireup, &mine)) {
+    oriel_member_memory_t mine = {
+        .facts = {[ORIEL_FACT_HAS_FAILED] = *error != MPI_SUCCESS,
+                  [ORIEL_FACT_IS_ALONE] = wireup->is_alone},
+        .control = oriel_segment_ref(control, sizeof *control),
+        .base = oriel_address(memory),
+        .segment = window->is_on_gpu ? ORIEL_SEGMENT_GPU
+                                     : oriel_ref_segment(oriel_segment_ref(memory, size))};
+    if (!exchange_memories(wireup, &mine)) {
         return MPI_ERR_WIN;
     }
     if (wireup->facts[ORIEL_FACT_HAS_FAILED]) {
@@ -503,6 +502,6 @@ void oriel_wireup_destroy(oriel_wireup_t *wireup)
 {
     if (size_of(wireup) > ORIEL_SMALL_WINDOW) {
         free(wireup->members);
-        free(wireup->placements);
+        free(wireup->memories);
     }
 }

@@ -3,9 +3,9 @@
  * This is the only traffic on the user's communicator; a window keeps none. Each step is entered by
  * every rank, with the error that it has met so far, and gives all ranks the same answer.
  *
- * A rank hears in person only from the *members*: all ranks of a window that is small, lies on one
- * node or spans jobs, and otherwise those on its own node. Of the others it gets the *facts*, which
- * are maxima over all ranks. So what it needs does not grow with the number of nodes.
+ * A rank exchanges addresses only with the *members*: all ranks of a window that is small, lies on
+ * one node or spans jobs, and otherwise those on its own node. Of the others it gets the *facts*,
+ * which are maxima over all ranks. So what it needs does not grow with the number of nodes.
  */
 #ifndef ORIEL_OSC_TRANSPORT_WIREUP_H
 #define ORIEL_OSC_TRANSPORT_WIREUP_H
@@ -16,7 +16,7 @@
 typedef enum {
     ORIEL_FACT_HAS_FAILED,
     ORIEL_FACT_IS_ALONE, /* a rank has given up shared memory */
-    ORIEL_LATE_FACTS,    /* those above are exchanged again, with the placements */
+    ORIEL_LATE_FACTS,    /* those above are exchanged again, with the memories */
     ORIEL_FACT_KEY = ORIEL_LATE_FACTS,
     ORIEL_FACT_ASKS_FOR_MESSAGES,
     ORIEL_FACT_ASKS_FOR_RDMA,
@@ -39,7 +39,7 @@ typedef struct {
     oriel_proc_address_t address;
     uint64_t size;
     int rank;
-} oriel_introduction_t;
+} oriel_member_t;
 
 /** What it tells them afterwards. */
 typedef struct {
@@ -47,7 +47,7 @@ typedef struct {
     oriel_ref_t control;
     uint64_t base;
     uint32_t segment;
-} oriel_placement_t;
+} oriel_member_memory_t;
 
 /* Up to this size the lists need no allocation, on whose success the ranks would have to agree. */
 enum { ORIEL_SMALL_WINDOW = 64 };
@@ -57,8 +57,8 @@ typedef struct oriel_wireup {
     struct ompi_communicator_t *comm;
     bool needs_one_node; /* a shared window */
     int64_t facts[ORIEL_FACTS];
-    oriel_introduction_t *members, *self; /* in rank order */
-    oriel_placement_t *placements;
+    oriel_member_t *members, *self; /* in rank order */
+    oriel_member_memory_t *memories;
     int member_count;
     int holder;        /* the lowest rank on this node that has memory, or 0 */
     bool in_one_piece; /* a shared window, all of whose memory the holder allocates */
@@ -66,16 +66,16 @@ typedef struct oriel_wireup {
     bool needs_network; /* not all ranks reach each other by shared memory */
     int unshared_error; /* met since the last step */
     struct {
-        oriel_introduction_t members[ORIEL_SMALL_WINDOW];
-        oriel_placement_t placements[ORIEL_SMALL_WINDOW];
+        oriel_member_t members[ORIEL_SMALL_WINDOW];
+        oriel_member_memory_t memories[ORIEL_SMALL_WINDOW];
     } small;
 } oriel_wireup_t;
 
-/** Introduce the ranks and set up the window's local peers, so far without their memory. The caller
+/** Exchange addresses and set up the window's local peers, so far without their memory. The caller
  *  has set the first three fields and zeroed those up to `small`, and has filled in `mine` as far
  *  as the program's arguments go. `window` is NULL for a rank that has an `error`. */
-int oriel_wireup_introduce(oriel_wireup_t *wireup, oriel_window_t *window,
-                           oriel_introduction_t *mine, int error);
+int oriel_wireup_begin(oriel_wireup_t *wireup, oriel_window_t *window, oriel_member_t *mine,
+                       int error);
 
 /** The bytes of memory that this rank allocates or gives. */
 uint64_t oriel_wireup_own_bytes(const oriel_wireup_t *wireup);

@@ -298,7 +298,7 @@ static void take_refusal(oriel_peer_t *peer, const oriel_frag_t *frag, const uns
         oriel_region_t nearest = {.base = refusal.nearest_base, .length = refusal.nearest_length};
         oriel_fail_range(peer->window->win, peer->rank, refusal.start, refusal.length, &nearest);
     }
-    if (refusal.unclaimed) {
+    if (refusal.lacks_request) {
         oriel_errors_add(&peer->window->errors, MPI_ERR_RMA_RANGE);
     }
     oriel_frag_deliver_some(frag, body, body + frag->result_bytes + sizeof refusal,

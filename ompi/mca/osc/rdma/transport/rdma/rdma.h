@@ -4,7 +4,7 @@
  * The origin checks ranges against the regions that it has cached or fetches, so a put or get that
  * hits is one request. Accumulates and small strided blocks gather in fragments. A target that is
  * in MPI applies those from a ring (ring.c); otherwise the origin reads, reduces and writes back
- * (direct.c). Every protocol here is a series of steps, each of which adds requests to the peer's
+ * (round.c). Every protocol here is a series of steps, each of which adds requests to the peer's
  * queue and notes a *mark*; the next runs once the queue has retired that many.
  *
  * Functions that take a peer are called under its mutex and never wait, unless it is said
@@ -50,7 +50,7 @@ enum {
     ORIEL_FRAG_IN_RING = 1,
     ORIEL_FRAG_APPLIED = 2,
     ORIEL_FRAG_NOT_FOR_RING = 4,  /* it has records for GPU memory */
-    ORIEL_FRAG_NEEDS_SEVERAL = 8, /* requests, when done directly: it is not only dense gets */
+    ORIEL_FRAG_NEEDS_SEVERAL = 8, /* a round would take several requests, so a ring is worth it */
 };
 
 typedef struct {
@@ -106,7 +106,7 @@ typedef struct {
     _Atomic uint32_t heard[ORIEL_SIGNALS]; /* where signals have no word of their own */
 
     unsigned record_frags; /* fragments whose records have not been applied */
-    bool is_in_round;      /* direct.c has the peer, and its oldest such fragments */
+    bool is_in_round;      /* round.c has the peer, and its oldest such fragments */
     bool is_quiescing;
     oriel_stack_item_t in_ready;
     uint64_t no_round_before_ns;
@@ -216,7 +216,7 @@ typedef enum { ORIEL_RING_TOOK_IT, ORIEL_RING_NOT_YET, ORIEL_RING_DECLINES } ori
 /** Offer the ring the oldest fragment that is still to be carried out. */
 oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag);
 
-/** Before a direct round: ask now and then whether a target that was away is back. */
+/** Before a round: ask now and then whether a target that was away is back. */
 void oriel_ring_probe(oriel_rdma_peer_t *rdma);
 
 bool oriel_ring_is_in_use(const oriel_rdma_peer_t *rdma);
@@ -225,7 +225,7 @@ bool oriel_ring_is_in_use(const oriel_rdma_peer_t *rdma);
 int oriel_rings_serve(void);
 void oriel_rings_finalize(void);
 
-/* direct.c */
+/* round.c */
 
 /** Have the peer's oldest fragments carried out by the next poll. */
 void oriel_rounds_schedule(oriel_rdma_peer_t *rdma);

@@ -48,7 +48,7 @@ void oriel_regions_destroy(cache_t *cache)
 static void drop(oriel_rdma_peer_t *rdma)
 {
     cache_t *cache = rdma->regions;
-    rdma->super.lookup.finger = (oriel_table_hint_t){0};
+    rdma->super.lookup.hint = (oriel_table_hint_t){0};
     oriel_table_destroy(cache->regions);
     cache->regions = NULL;
     cache->handle_count = 0;

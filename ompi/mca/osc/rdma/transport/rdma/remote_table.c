@@ -35,7 +35,7 @@ struct oriel_remote_table {
     oriel_rdma_peer_t *rdma;
     search_t *search;
     oriel_ref_t root; /* as last seen */
-    oriel_ref_t leaf; /* likewise, with its bounds: a short way, which is validated like any */
+    oriel_ref_t leaf; /* likewise, with its bounds: a search starts there if it can */
     uint64_t leaf_first, leaf_last;
     unsigned char *chunks; /* their extents, sorted by ref */
     unsigned char *blocks[ORIEL_DIRECTORIES];

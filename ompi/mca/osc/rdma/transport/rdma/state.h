@@ -6,10 +6,12 @@
  * origin reads any other record on first use, with one get for each further digit of the distance.
  *
  * Invalidation. An origin keeps regions without asking only while it *subscribes* at their owner.
- *   Origin: change a slot's `claims` word by compare-and-swap; when that has landed, read the
- * table. Owner:  remove the region; fence; for each ready claim that differs from its `invalidated`
- * word, add 1 to a word of the claimant's `invalidations`, and copy the claim to `invalidated`.
- *           Until all those have landed, keep the region's handle, and give its addresses no other.
+ * - The origin changes a slot's `claims` word by compare-and-swap. When that has landed, it reads
+ *   the table.
+ * - The owner removes the region, and fences. For each ready claim that differs from its
+ *   `invalidated` word, it adds 1 to a word of the claimant's `invalidations`, and copies the claim
+ *   to `invalidated`. Until all those have landed, it keeps the region's handle, and gives its
+ *   addresses no other.
  * So an origin that read a region before it was removed is told before its handle dies. When its
  * word moves, it drops what it has of all owners that share the word. Only NICs write a claim, and
  * only the owner writes `invalidated`. A slot whose two words are equal is free for anyone, so

@@ -612,6 +612,9 @@ static int submit(oriel_peer_t *peer, const oriel_transfer_t *transfer, oriel_op
         || (is_packed && is_passive && transfer->completion == NULL
             && oriel_operand_bytes(transfer->action, transfer->bytes) > COPIED_BYTES);
     count_traffic(peer, transfer, ORIEL_ROUTE_RDMA, 1);
+    if (!is_passive) {
+        oriel_count(&peer->window->stats, ORIEL_EMULATED_OPERATIONS, 1);
+    }
     return oriel_peer_submit(peer, &operation);
 }
 

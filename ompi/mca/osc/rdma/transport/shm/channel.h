@@ -6,9 +6,9 @@
  * The origin announces a channel by pushing it on a stack whose top is the target's doorbell, with
  * a release; the target takes the whole stack with an acquire. The stack's links lie in the
  * channels, so one that the target cannot map hides those under it. An origin that waits on a
- * channel not yet adopted therefore calls again whenever the doorbell is empty. That call stands
- * alone, so a link never changes once it is pushed, and the target may meet a channel any number of
- * times. Channels last until either process ends.
+ * channel not yet adopted therefore announces it again whenever the doorbell is empty. That entry
+ * has nothing under it, so a link never changes once it is pushed, and the target may meet a
+ * channel any number of times. Channels last until either process ends.
  */
 #ifndef ORIEL_OSC_TRANSPORT_SHM_CHANNEL_H
 #define ORIEL_OSC_TRANSPORT_SHM_CHANNEL_H
@@ -54,28 +54,34 @@ ORIEL_INLINE bool oriel_frag_rides_in_slot(uint64_t record_bytes, uint64_t resul
 
 /* A stack entry is the origin's number at the target, a segment, an offset in cache lines, and a
  * flag. A channel starts on an even line, which leaves the lowest bit for the flag. */
-enum { ORIEL_CALL_LINE_BITS = 30, ORIEL_CALL_ORIGIN_SHIFT = 40, ORIEL_CALL_ALONE = 1 };
+enum {
+    ORIEL_ANNOUNCEMENT_LINE_BITS = 30,
+    ORIEL_ANNOUNCEMENT_ORIGIN_SHIFT = 40,
+    ORIEL_ANNOUNCEMENT_ALONE = 1
+};
 _Static_assert(_Alignof(oriel_channel_t) % (2 * (size_t) ORIEL_CACHE_LINE) == 0, "flag");
-_Static_assert(ORIEL_SEGMENTS_MAX <= 1 << (ORIEL_CALL_ORIGIN_SHIFT - ORIEL_CALL_LINE_BITS),
+_Static_assert(ORIEL_SEGMENTS_MAX
+                   <= 1 << (ORIEL_ANNOUNCEMENT_ORIGIN_SHIFT - ORIEL_ANNOUNCEMENT_LINE_BITS),
                "segment");
 
-ORIEL_INLINE uint64_t oriel_call_make(uint32_t origin, oriel_ref_t channel)
+ORIEL_INLINE uint64_t oriel_announcement_make(uint32_t origin, oriel_ref_t channel)
 {
-    return (uint64_t) origin << ORIEL_CALL_ORIGIN_SHIFT
-           | (uint64_t) oriel_ref_segment(channel) << ORIEL_CALL_LINE_BITS
+    return (uint64_t) origin << ORIEL_ANNOUNCEMENT_ORIGIN_SHIFT
+           | (uint64_t) oriel_ref_segment(channel) << ORIEL_ANNOUNCEMENT_LINE_BITS
            | oriel_ref_offset(channel) / ORIEL_CACHE_LINE;
 }
 
-ORIEL_INLINE uint32_t oriel_call_origin(uint64_t call)
+ORIEL_INLINE uint32_t oriel_announcement_origin(uint64_t announcement)
 {
-    return (uint32_t) (call >> ORIEL_CALL_ORIGIN_SHIFT);
+    return (uint32_t) (announcement >> ORIEL_ANNOUNCEMENT_ORIGIN_SHIFT);
 }
 
-ORIEL_INLINE oriel_ref_t oriel_call_channel(uint64_t call)
+ORIEL_INLINE oriel_ref_t oriel_announcement_channel(uint64_t announcement)
 {
-    call &= ~(uint64_t) ORIEL_CALL_ALONE;
-    return oriel_ref_make((call >> ORIEL_CALL_LINE_BITS) % ORIEL_SEGMENTS_MAX,
-                          call % (UINT64_C(1) << ORIEL_CALL_LINE_BITS) * ORIEL_CACHE_LINE);
+    announcement &= ~(uint64_t) ORIEL_ANNOUNCEMENT_ALONE;
+    return oriel_ref_make((announcement >> ORIEL_ANNOUNCEMENT_LINE_BITS) % ORIEL_SEGMENTS_MAX,
+                          announcement % (UINT64_C(1) << ORIEL_ANNOUNCEMENT_LINE_BITS)
+                              * ORIEL_CACHE_LINE);
 }
 
 #endif /* ORIEL_OSC_TRANSPORT_SHM_CHANNEL_H */

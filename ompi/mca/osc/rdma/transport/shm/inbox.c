@@ -68,13 +68,14 @@ static bool adopt(oriel_proc_t *origin, oriel_channel_t *channel)
 }
 
 /* Returns what is left to try again, for want of memory or a mapping. */
-static uint64_t adopt_stack(uint64_t call)
+static uint64_t adopt_stack(uint64_t announcement)
 {
-    while (call != 0) {
-        oriel_proc_t *origin = oriel_proc_with_number(oriel_call_origin(call));
+    while (announcement != 0) {
+        oriel_proc_t *origin = oriel_proc_with_number(oriel_announcement_origin(announcement));
         oriel_channel_t *channel =
-            origin != NULL ? oriel_proc_at(origin, oriel_call_channel(call), sizeof *channel)
-                           : NULL;
+            origin != NULL
+                ? oriel_proc_at(origin, oriel_announcement_channel(announcement), sizeof *channel)
+                : NULL;
         if (channel == NULL || !adopt(origin, channel)) {
             if (origin == NULL || oriel_proc_has_gone(origin)) {
                 return 0;
@@ -86,13 +87,13 @@ static uint64_t adopt_stack(uint64_t call)
             }
             break;
         }
-        call = call & ORIEL_CALL_ALONE ? 0 : channel->announced_before;
+        announcement = announcement & ORIEL_ANNOUNCEMENT_ALONE ? 0 : channel->announced_before;
     }
-    return call;
+    return announcement;
 }
 
 /* One stack is kept for the next poll, so that a passing shortage needs no help from its origins.
- * Those of any other call again. */
+ * Those of any other are announced again. */
 static ORIEL_NOINLINE void adopt_channels(void)
 {
     ORIEL_ASSERT_HELD(&mutex);
@@ -188,12 +189,12 @@ ORIEL_INLINE int poll_inbox(inbox_t *inbox)
 static int poll_inboxes(void)
 {
     const oriel_proc_t *own = ORIEL_LOAD(self);
-    bool has_calls = ORIEL_LOAD(*oriel_proc_doorbell(own)) | ORIEL_LOAD(unanswered);
+    bool has_announcements = ORIEL_LOAD(*oriel_proc_doorbell(own)) | ORIEL_LOAD(unanswered);
     int served = 0;
     oriel_procs_poll(own);
-    if (ORIEL_UNLIKELY(has_calls || ORIEL_LOAD(other_jobs) != NULL)
+    if (ORIEL_UNLIKELY(has_announcements || ORIEL_LOAD(other_jobs) != NULL)
         && oriel_mutex_trylock(&mutex)) {
-        if (has_calls) {
+        if (has_announcements) {
             adopt_channels();
         }
         for (other_job_t *other = other_jobs; other != NULL; other = other->next) {

@@ -23,21 +23,22 @@ static void announce(oriel_outbox_t *outbox)
 {
     oriel_channel_t *channel = outbox->channel;
     _Atomic uint64_t *doorbell = oriel_proc_doorbell(outbox->proc);
-    outbox->call =
-        oriel_call_make(outbox->proc->own_number, oriel_segment_ref(channel, sizeof *channel));
+    outbox->announcement = oriel_announcement_make(outbox->proc->own_number,
+                                                   oriel_segment_ref(channel, sizeof *channel));
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
     do {
         channel->announced_before = top;
-    } while (!atomic_compare_exchange_weak_explicit(doorbell, &top, outbox->call,
+    } while (!atomic_compare_exchange_weak_explicit(doorbell, &top, outbox->announcement,
                                                     memory_order_release, memory_order_relaxed));
 }
 
-static ORIEL_NOINLINE void call_again(const oriel_outbox_t *outbox)
+static ORIEL_NOINLINE void announce_again(const oriel_outbox_t *outbox)
 {
     _Atomic uint64_t *doorbell = oriel_proc_doorbell(outbox->proc);
     uint64_t top = atomic_load_explicit(doorbell, memory_order_relaxed);
     if (top == 0) {
-        atomic_compare_exchange_strong_explicit(doorbell, &top, outbox->call | ORIEL_CALL_ALONE,
+        atomic_compare_exchange_strong_explicit(doorbell, &top,
+                                                outbox->announcement | ORIEL_ANNOUNCEMENT_ALONE,
                                                 memory_order_release, memory_order_relaxed);
     }
 }
@@ -262,7 +263,7 @@ void oriel_outbox_advance(oriel_peer_t *peer)
             collect(outbox);
         }
         if (ORIEL_UNLIKELY(!ORIEL_LOAD(outbox->channel->is_adopted))) {
-            call_again(outbox);
+            announce_again(outbox);
         }
     }
     post_closed(outbox, peer);

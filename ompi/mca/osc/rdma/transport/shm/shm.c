@@ -31,12 +31,12 @@ static void prefetch(const oriel_shm_peer_t *shm, oriel_lookup_cache_t *cache, u
     const oriel_outbox_t *outbox = ORIEL_LOAD(shm->outbox);
     bool mapped = cache->last.mapped_length != 0;
     const void *guess = mapped ? oriel_pointer(address + cache->last.shift) : (const void *) cache;
-    cache->finger.also_prefetch = guess;
+    cache->hint.also_prefetch = guess;
     if (oriel_range_holds(cache->last.base, cache->last.length, address, 1)) {
         /* Perhaps it has been detached and attached again. */
         __builtin_prefetch(guess);
-        oriel_table_hint_prefetch(&cache->finger);
-    } else if (!mapped && cache->finger.depth >= UNCACHED_DEPTH && outbox != NULL) {
+        oriel_table_hint_prefetch(&cache->hint);
+    } else if (!mapped && cache->hint.depth >= UNCACHED_DEPTH && outbox != NULL) {
         ORIEL_STORE(outbox->channel->prefetch, address);
     }
 }

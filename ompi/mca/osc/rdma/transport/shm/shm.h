@@ -17,7 +17,7 @@
 typedef struct oriel_outbox {
     oriel_channel_t *channel;
     oriel_proc_t *proc;
-    uint64_t call; /* that announces the channel */
+    uint64_t announcement; /* that announces the channel */
     atomic_bool has_cma;
     struct oriel_outbox *next;
 

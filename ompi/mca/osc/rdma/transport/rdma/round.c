@@ -1,8 +1,8 @@
 /* Carrying fragments out without the target: rounds of reading, reducing here and writing back.
  *
- * A round has two flights. The first takes the stripes (sync/stripe.h), reads the processors' words
+ * A round has two steps. The first takes the stripes (sync/stripe.h), reads the processors' words
  * and reads the data, which is dropped if the stripes were not won. The second writes what has
- * changed and releases them. On an ordered device each flight is one round trip, however many
+ * changed and releases them. On an ordered device each step is one round trip, however many
  * accumulates share it.
  *
  * Nobody else can use those stripes meanwhile, so the poll that begins a round sees it through,
@@ -286,7 +286,7 @@ static void reduce_and_write(round_t *round)
     }
 }
 
-/* Once a flight has landed. */
+/* Once a step has landed. */
 static void go_on(round_t *round)
 {
     const scratch_t *scratch = (const scratch_t *) round->buffer;
