@@ -145,6 +145,9 @@ static void read_only(void)
     MPI_Get(&seen[0], 1, WORD, next, theirs, 1, WORD, win);
     MPI_Fetch_and_op(NULL, &seen[1], WORD, next, theirs, MPI_NO_OP, win);
     close_window(&win);
+    struct window writable = window_open(DYNAMIC, PAGE);
+    expect_unharmed(&writable);
+    window_close(&writable);
     EXPECT(seen[0], 70 + next);
     EXPECT(seen[1], 70 + next);
     munmap(page, PAGE);

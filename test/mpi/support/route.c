@@ -1,5 +1,7 @@
 #include "route.h"
 
+#include <pthread.h>
+
 #include "check.h"
 
 bool route_may_fall_back;
@@ -113,9 +115,12 @@ void counters_open(void)
 
 long counter_read(enum counter counter)
 {
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* a read writes to its handle */
     unsigned long value;
     AT_MOST(counter, counters_on_route() - 1);
+    pthread_mutex_lock(&lock);
     EXPECT(MPI_T_pvar_read(session, handles[counter], &value), MPI_SUCCESS);
+    pthread_mutex_unlock(&lock);
     return (long) value;
 }
 

@@ -27,7 +27,8 @@ ORIEL_INLINE bool same_data(int count, MPI_Datatype type, int target_count,
 }
 
 /* Every call in one shape; the compiler keeps, for each entry point, only what applies to it. */
-ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *request)
+ORIEL_INLINE int operate_with(ompi_win_t *win, oriel_call_t call, MPI_Request *request,
+                              bool needs_context)
 {
     bool sends = !(call.traits & ORIEL_FETCHES) || call.operation != ORIEL_NO_OP;
     bool fetches = call.traits & ORIEL_FETCHES;
@@ -44,7 +45,8 @@ ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *reques
         plain.operand = call.operand.address;
         plain.result = (void *) call.result.address;
         int error = MPI_SUCCESS;
-        if (ORIEL_LIKELY(oriel_fast_path(win, plain, call.rank, call.disp, request, &error))) {
+        if (ORIEL_LIKELY(oriel_fast_path(win, plain, call.rank, call.disp, request, needs_context,
+                                         &error))) {
             return error;
         }
     }
@@ -54,6 +56,24 @@ ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *reques
     }
     return oriel_issue(win, &general, request);
 }
+
+ORIEL_INLINE int operate(ompi_win_t *win, oriel_call_t call, MPI_Request *request)
+{
+    return operate_with(win, call, request, true);
+}
+
+/* The commonest calls have two copies, so that a process with neither threads nor a GPU does not
+ * pay for the registers that those take. */
+#define ENTRY_POINT(name, call, parameters, arguments)                                 \
+    static ORIEL_NOINLINE int name##_with_context parameters                           \
+    {                                                                                  \
+        return operate(win, call, NULL);                                               \
+    }                                                                                  \
+    int name parameters                                                                \
+    {                                                                                  \
+        return oriel_fast_path_needs_context() ? name##_with_context arguments         \
+                                               : operate_with(win, call, NULL, false); \
+    }
 
 ORIEL_INLINE oriel_call_t call_on(int rank, ptrdiff_t disp, int count, MPI_Datatype type)
 {
@@ -96,12 +116,12 @@ ORIEL_INLINE oriel_call_t accumulate_call(oriel_data_t origin, MPI_Op op, oriel_
     return call;
 }
 
-int oriel_put(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
-              ptrdiff_t disp, int target_count, MPI_Datatype target_type, ompi_win_t *win)
-{
-    oriel_data_t data = {origin, origin_count, origin_type};
-    return operate(win, put_call(data, call_on(rank, disp, target_count, target_type)), NULL);
-}
+ENTRY_POINT(oriel_put,
+            put_call((oriel_data_t){origin, origin_count, origin_type},
+                     call_on(rank, disp, target_count, target_type)),
+            (const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+             ptrdiff_t disp, int target_count, MPI_Datatype target_type, ompi_win_t *win),
+            (origin, origin_count, origin_type, rank, disp, target_count, target_type, win))
 
 int oriel_rput(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
                ptrdiff_t disp, int target_count, MPI_Datatype target_type, ompi_win_t *win,
@@ -111,12 +131,12 @@ int oriel_rput(const void *origin, int origin_count, MPI_Datatype origin_type, i
     return operate(win, put_call(data, call_on(rank, disp, target_count, target_type)), request);
 }
 
-int oriel_get(void *origin, int origin_count, MPI_Datatype origin_type, int rank, ptrdiff_t disp,
-              int target_count, MPI_Datatype target_type, ompi_win_t *win)
-{
-    oriel_data_t data = {origin, origin_count, origin_type};
-    return operate(win, get_call(data, call_on(rank, disp, target_count, target_type)), NULL);
-}
+ENTRY_POINT(oriel_get,
+            get_call((oriel_data_t){origin, origin_count, origin_type},
+                     call_on(rank, disp, target_count, target_type)),
+            (void *origin, int origin_count, MPI_Datatype origin_type, int rank, ptrdiff_t disp,
+             int target_count, MPI_Datatype target_type, ompi_win_t *win),
+            (origin, origin_count, origin_type, rank, disp, target_count, target_type, win))
 
 int oriel_rget(void *origin, int origin_count, MPI_Datatype origin_type, int rank, ptrdiff_t disp,
                int target_count, MPI_Datatype target_type, ompi_win_t *win, MPI_Request *request)
@@ -125,14 +145,13 @@ int oriel_rget(void *origin, int origin_count, MPI_Datatype origin_type, int ran
     return operate(win, get_call(data, call_on(rank, disp, target_count, target_type)), request);
 }
 
-int oriel_accumulate(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
-                     ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
-                     ompi_win_t *win)
-{
-    oriel_data_t data = {origin, origin_count, origin_type};
-    return operate(win, accumulate_call(data, op, call_on(rank, disp, target_count, target_type)),
-                   NULL);
-}
+ENTRY_POINT(oriel_accumulate,
+            accumulate_call((oriel_data_t){origin, origin_count, origin_type}, op,
+                            call_on(rank, disp, target_count, target_type)),
+            (const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
+             ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,
+             ompi_win_t *win),
+            (origin, origin_count, origin_type, rank, disp, target_count, target_type, op, win))
 
 int oriel_raccumulate(const void *origin, int origin_count, MPI_Datatype origin_type, int rank,
                       ptrdiff_t disp, int target_count, MPI_Datatype target_type, MPI_Op op,

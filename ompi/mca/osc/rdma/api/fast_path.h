@@ -78,7 +78,7 @@ ORIEL_INLINE bool oriel_fast_path_joins_frag(oriel_peer_t *peer, oriel_plain_t p
                                              uint64_t address)
 {
     if ((plain.action.traits & ORIEL_FETCHES) || plain.bytes != sizeof(uint64_t)
-        || oriel_has_threads() || peer->open == NULL || peer->open->used >= peer->open_until
+        || peer->open == NULL || peer->open->used >= peer->open_until
         || !oriel_lookup_hits(&peer->lookup, address, plain.bytes)) {
         return false;
     }
@@ -100,10 +100,16 @@ ORIEL_INLINE bool oriel_fast_path_is_on_host(oriel_context_t *context, oriel_pla
                || oriel_gpu_is_known_host(&context->host_memory, plain.result, plain.bytes));
 }
 
+/** Whether calls need more than the peer's own lookup cache. */
+ORIEL_INLINE bool oriel_fast_path_needs_context(void)
+{
+    return oriel_has_threads() || oriel_gpu_is_possible();
+}
+
 /** Whether it took the call, and then set `error`. With `request`, only what completes here is
- *  taken. */
+ *  taken. `needs_context` is a constant, which may be true in any case. */
 ORIEL_INLINE bool oriel_fast_path(ompi_win_t *win, oriel_plain_t plain, int rank, ptrdiff_t disp,
-                                  MPI_Request *request, int *error)
+                                  MPI_Request *request, bool needs_context, int *error)
 {
     oriel_module_t *module = oriel_module_of(win);
     uint64_t address = 0;
@@ -118,14 +124,15 @@ ORIEL_INLINE bool oriel_fast_path(ompi_win_t *win, oriel_plain_t plain, int rank
     }
     oriel_context_t *context = &oriel_process_context;
     const oriel_lookup_cache_t *cache = &peer->lookup;
-    if (oriel_has_threads()) {
+    if (needs_context && oriel_has_threads()) {
         if (ORIEL_UNLIKELY((context = oriel_context_of_slot()) == NULL)) {
             return false;
         }
         cache = context->lookup_caches[peer->serial % ORIEL_LOOKUP_CACHES];
         cache = cache != NULL && cache->peer_serial == peer->serial ? cache : &oriel_no_regions;
     }
-    if (oriel_gpu_is_possible() && ORIEL_UNLIKELY(!oriel_fast_path_is_on_host(context, plain))) {
+    if (needs_context && oriel_gpu_is_possible()
+        && ORIEL_UNLIKELY(!oriel_fast_path_is_on_host(context, plain))) {
         return false;
     }
     if (ORIEL_LIKELY(oriel_lookup_hits_mapped(cache, address, plain.bytes))
@@ -139,10 +146,11 @@ ORIEL_INLINE bool oriel_fast_path(ompi_win_t *win, oriel_plain_t plain, int rank
     if (request != NULL) {
         return false;
     }
-    *error = oriel_fast_path_joins_frag(peer, plain, address)
-                 ? MPI_SUCCESS
-                 : oriel_fast_path_issue(peer, oriel_action_pack(plain.action), address,
-                                         plain.bytes, plain.operand, plain.result);
+    *error =
+        !(needs_context && oriel_has_threads()) && oriel_fast_path_joins_frag(peer, plain, address)
+            ? MPI_SUCCESS
+            : oriel_fast_path_issue(peer, oriel_action_pack(plain.action), address, plain.bytes,
+                                    plain.operand, plain.result);
     return true;
 }
 

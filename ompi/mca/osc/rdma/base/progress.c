@@ -172,6 +172,8 @@ static void note_activity(oriel_context_t *context)
 static bool give_way(oriel_wait_t *wait)
 {
     uint64_t now = oriel_clock_ns();
+    /* Open MPI's progress has just run, which spares the call that is waiting another round. */
+    oriel_context()->next_opal_progress_ns = now + IDLE_GAP_MAX_NS / 4;
     wait->since_ns = wait->since_ns != 0 ? wait->since_ns : now;
     if (now - wait->since_ns <= YIELD_AFTER_NS) {
         return false;

@@ -51,6 +51,12 @@ static bool holds(const oriel_cached_region_t *cached, uint64_t address)
     return address - cached->base < cached->length;
 }
 
+void oriel_lookup_remember(oriel_lookup_cache_t *cache, const oriel_region_t *region)
+{
+    cache->older[cache->oldest++ % ORIEL_OLDER_REGIONS] = cache->last;
+    cache->last = map_region(cache, region);
+}
+
 /* Make the region that holds `address` the last one hit. */
 static oriel_table_status_t hit(oriel_lookup_cache_t *cache, uint64_t address)
 {
@@ -74,8 +80,7 @@ static oriel_table_status_t hit(oriel_lookup_cache_t *cache, uint64_t address)
     oriel_own_add(&cache->stats->events[ORIEL_TABLE_LOOKUPS], 1);
     oriel_own_add(&cache->stats->events[ORIEL_TABLE_MISSES], status == ORIEL_TABLE_ABSENT);
     if (status == ORIEL_TABLE_OK) {
-        cache->older[cache->oldest++ % ORIEL_OLDER_REGIONS] = previous;
-        cache->last = map_region(cache, &region);
+        oriel_lookup_remember(cache, &region);
     }
     return status;
 }

@@ -96,6 +96,9 @@ oriel_lookup_t oriel_lookup(oriel_lookup_cache_t *cache, const oriel_buffer_t *b
 /** The region that holds `address`, or NULL. Valid until the next call. */
 const oriel_cached_region_t *oriel_lookup_region(oriel_lookup_cache_t *cache, uint64_t address);
 
+/** Make a region of the table the last one hit. */
+void oriel_lookup_remember(oriel_lookup_cache_t *cache, const oriel_region_t *region);
+
 /** What a range error should point to: the nearest region, or the whole window. Length 0: none. */
 oriel_region_t oriel_lookup_nearest(const oriel_lookup_cache_t *cache, uint64_t address);
 

@@ -326,6 +326,9 @@ static oriel_table_status_t keep(oriel_rdma_peer_t *rdma, oriel_region_t found,
         return keep(rdma, found, handle, region);
     }
     *region = remote_region(cache, found.base, found.length, number, on_gpu);
+    if (status == ORIEL_TABLE_OK) {
+        oriel_lookup_remember(&rdma->super.lookup, &kept);
+    }
     return status;
 }
 
