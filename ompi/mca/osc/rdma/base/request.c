@@ -58,6 +58,8 @@ static void complete(oriel_completion_t *completion)
 {
     oriel_request_t *request = ORIEL_LIST_OWNER(completion, oriel_request_t, completion);
     int error = request->super.req_status.MPI_ERROR = completion->error;
+    /* Orders the results before the request is freed, in a way that a race detector can see. */
+    ORIEL_STORE(completion->error, error);
     if (error != MPI_SUCCESS) {
         oriel_mutex_lock(&failures_mutex);
         if (request->is_abandoned) {

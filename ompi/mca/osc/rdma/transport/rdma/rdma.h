@@ -216,8 +216,9 @@ typedef enum { ORIEL_RING_TOOK_IT, ORIEL_RING_NOT_YET, ORIEL_RING_DECLINES } ori
 /** Offer the ring the oldest fragment that is still to be carried out. */
 oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag);
 
-/** Before a round: ask now and then whether a target that was away is back. */
-void oriel_ring_probe(oriel_rdma_peer_t *rdma);
+/** Before a round of that many blocks: ask whether a target that was away is back, if the round
+ *  costs much more than asking, and otherwise now and then. */
+void oriel_ring_probe(oriel_rdma_peer_t *rdma, unsigned blocks);
 
 bool oriel_ring_is_in_use(const oriel_rdma_peer_t *rdma);
 

@@ -168,6 +168,7 @@ oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag
     if (ring->state >= CANCELLING) {
         return ORIEL_RING_NOT_YET;
     }
+    ring->believes_away &= ring->away != 0;
     if (ring->believes_away || (frag->flags & ORIEL_FRAG_NOT_FOR_RING)
         || !(is_needed || (frag->flags & ORIEL_FRAG_NEEDS_SEVERAL))
         || (frag->applied != 0 && frag->result_bytes != 0)) {
@@ -314,12 +315,10 @@ void oriel_ring_advance(oriel_rdma_peer_t *rdma)
     }
 }
 
-void oriel_ring_probe(oriel_rdma_peer_t *rdma)
+void oriel_ring_probe(oriel_rdma_peer_t *rdma, unsigned blocks)
 {
     oriel_ring_user_t *ring = &rdma->ring;
-    if (ring->believes_away && ring->away == 0) {
-        ring->believes_away = false;
-    } else if (ring->believes_away && --ring->rounds_until_probe == 0) {
+    if (ring->believes_away && (--ring->rounds_until_probe == 0 || blocks >= COSTLY_BLOCKS)) {
         ring->rounds_until_probe = ring->probe_interval =
             oriel_min(ring->probe_interval + FIRST_PROBE_INTERVAL, LONGEST_PROBE_INTERVAL);
         oriel_queue_read(&rdma->queue, in_area(rdma, &oriel_device.area->away), &ring->away,

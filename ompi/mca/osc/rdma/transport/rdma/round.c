@@ -345,7 +345,7 @@ static round_t *prepare(oriel_rdma_peer_t *rdma)
     round->buffer_bytes = sizeof(scratch_t);
     oriel_mutex_lock(&rdma->super.mutex);
     gather(round);
-    oriel_ring_probe(rdma);
+    oriel_ring_probe(rdma, round->piece_count);
     oriel_mutex_unlock(&rdma->super.mutex);
     round->stage = plan(round) ? READING : LOST;
     return round;
