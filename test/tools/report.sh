@@ -11,7 +11,7 @@ cd "$scratch"
 succeeds "${run[@]}" -n 2 --report "$reported" variety
 output_is 'Oriel report: 2 ranks, 9 windows
   "halo": 200 operations, 200 KiB, 8% direct, 92% mailbox; up to 2 regions on a rank
-    92% of the bytes went to malloc memory on the same node: use MPI_Alloc_mem
+    92% of the bytes went to malloc memory on the same node: use orielrun --shared-heap, or MPI_Alloc_mem
   "churn": 200 operations, 1600 B, 100% direct; up to 1 region on a rank
     99% of the operations followed a detach, and had to find their region again: keep memory attached and reuse it
   "scattered": 200 operations, 1600 B, 100% direct; up to 100 regions on a rank

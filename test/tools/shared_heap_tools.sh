@@ -10,7 +10,7 @@ stays_private() {
     shift
     succeeds "${run[@]}" --report "$@" node protections
     routes_are 0 4
-    : "$reason"
+    output_has "$reason"
 }
 
 build_user() {
@@ -51,6 +51,7 @@ output_is ''
 succeeds "${run[@]}" --report "$user" scarcity
 output_has 'last of rank 0: direct'
 output_has 'beyond of rank 0: private'
+output_has 'ran out of segments'
 
 stays_private 'its own malloc' -x LD_PRELOAD=libjemalloc.so.2 "$user"
 build_user -ljemalloc

@@ -28,15 +28,29 @@ static void on_route(oriel_advice_t *advice, const oriel_row_t *row, oriel_route
     }
 }
 
+static const char *const heap_remedies[] = {
+    [ORIEL_HEAP_SHARED] = "the shared heap has no stacks, mmap or libraries' data; use malloc",
+    [ORIEL_HEAP_NOT_PRELOADED] = "use orielrun --shared-heap, or MPI_Alloc_mem",
+    [ORIEL_HEAP_NOT_LINKED] = "the shared heap is only for Python and programs that link libmpi",
+    [ORIEL_HEAP_OWN_MALLOC] = "the shared heap is off, since the program brings its own malloc",
+    [ORIEL_HEAP_CHECKER] = "the shared heap is off under a sanitizer or valgrind",
+    [ORIEL_HEAP_CANNOT_START] = "the shared heap could not start; it needs glibc 2.34",
+    [ORIEL_HEAP_STRICT_OVERCOMMIT] = "the shared heap is off, since vm.overcommit_memory is 2",
+    [ORIEL_HEAP_FORKED] = "the shared heap is off in a forked child",
+    [ORIEL_HEAP_OUT_OF_SEGMENTS] = "the shared heap ran out of segments; raise ulimit -n and -f",
+};
+
 static void on_private_memory(oriel_advice_t *advice, const oriel_row_t *row)
 {
     const char *finding = "went to private memory on the same node";
     const char *remedy = "the pool was full; raise ulimit -n and -f";
-    if (!oriel_pool_enabled) {
+    if (row->has_users_memory && row->heap != ORIEL_HEAP_NOT_PRELOADED) {
+        remedy = heap_remedies[row->heap];
+    } else if (!oriel_pool_enabled) {
         remedy = "the pool is off; set mpool_oriel_enable to 1 and use MPI_Alloc_mem";
     } else if (row->has_users_memory) {
         finding = "went to malloc memory on the same node";
-        remedy = "use MPI_Alloc_mem";
+        remedy = heap_remedies[row->heap];
     }
     on_route(advice, row, ORIEL_ROUTE_MAILBOX, finding, remedy);
 }

@@ -17,6 +17,7 @@ static void fold(oriel_row_t *sum, const oriel_row_t *row)
     sum->windows += row->windows;
     sum->ranks = row->ranks > sum->ranks ? row->ranks : sum->ranks;
     sum->has_users_memory |= row->has_users_memory;
+    sum->heap = row->heap > sum->heap ? row->heap : sum->heap;
     oriel_stats_add(&sum->stats, &row->stats);
 }
 

@@ -8,6 +8,7 @@
 #include "mpi.h"
 
 #include "ompi/mca/osc/rdma/base/stats.h"
+#include "opal/mca/common/oriel/shmem/shared_heap.h"
 
 enum { ORIEL_SUMMARY_NAMES = 1024 };
 
@@ -16,6 +17,7 @@ typedef struct {
     unsigned long windows; /* each is counted by the first of its ranks that is in this job */
     int ranks;             /* of the largest; 0 for a row that stands for no window */
     bool has_users_memory; /* some were not allocated by MPI */
+    oriel_shared_heap_state_t heap; /* the highest of its ranks' */
     oriel_stats_t stats;
 } oriel_row_t;
 
