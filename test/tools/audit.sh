@@ -9,8 +9,8 @@ run=("$orielrun" --bind-to none --oversubscribe -n 2)
 finds_all() {
     "${run[@]}" --audit "$@" >"$scratch/expected" 2>"$scratch/printed" ||
         fail "failed: $*" "$(<"$scratch/printed")"
-    (($(wc -l <"$scratch/expected") == 46)) || fail "the program stopped early: $*"
-    diff <(sort "$scratch/expected") <(sort "$scratch/printed") >&2 ||
+    (($(wc -l <"$scratch/expected") == 34)) || fail "the program stopped early: $*"
+    diff <(sort "$scratch/expected") <(grep -v '^    ' "$scratch/printed" | sort) >&2 ||
         fail "wrong findings: $*"
 }
 
@@ -35,7 +35,7 @@ for flags in "-fno-pie -no-pie" "-fno-plt -Wl,-z,now,-z,relro"; do
 done
 
 succeeds "${run[@]}" "$audited"
-[[ $(grep -c 'Oriel audit' <<<"$output") == 46 ]] || fail "an audit that is off spoke:" "$output"
+[[ $(grep -c 'Oriel audit' <<<"$output") == 34 ]] || fail "an audit that is off spoke:" "$output"
 
 for program in operations derived_types flush; do
     succeeds "${run[@]}" --audit "$build/test/mpi/$program"

@@ -1,5 +1,5 @@
 /* Makes each mistake that the audit looks for, beside correct uses that resemble it, and prints the
- * lines that the audit must then print. Two ranks or more. */
+ * lines that the audit must then print, but for the call sites. Two ranks or more. */
 #include <dlfcn.h>
 #include <mpi.h>
 #include <stdbool.h>
@@ -35,6 +35,11 @@ static void expect_change(const char *role, const char *call, size_t bytes, uint
     expect(changed, bytes, address, rest);
 }
 
+static void expect_repeats(const char *title, int count)
+{
+    printf("Oriel audit: %s: %s: and %d more\n", title, whose, count);
+}
+
 static uintptr_t attach(void *memory, size_t bytes)
 {
     MPI_Aint address = 0;
@@ -62,7 +67,8 @@ static void heap_blocks(void)
     char *block = malloc(SMALL);
     char *after = malloc(SMALL);
     uintptr_t first = attach(block, 8);
-    uintptr_t second = attach(block + 16, 8);
+    uintptr_t second = (uintptr_t) block + 16;
+    MPI_Win_attach(win, block + 16, 8);
     uintptr_t empty = attach(after, 0);
     free(before);
     free(after);
@@ -228,16 +234,31 @@ static void changes(void)
     MPI_Win_free(&win);
 }
 
+/* Two windows over one block, of which one is freed in time. */
+static void created_windows(void)
+{
+    MPI_Win wins[3];
+    char *block = calloc(1, SMALL);
+    char *other = calloc(1, SMALL);
+    MPI_Win_create(block, SMALL, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &wins[0]);
+    MPI_Win_create(block + 8, 8, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &wins[1]);
+    MPI_Win_create(other, 0, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &wins[2]);
+    MPI_Win_free(&wins[0]);
+    expect("memory freed before its window", 8, (uintptr_t) block + 8, ", by free");
+    free(block);
+    free(other);
+    MPI_Win_free(&wins[1]);
+    MPI_Win_free(&wins[2]);
+}
+
 static void regions_left(void)
 {
     static char bytes[10];
-    for (size_t i = 0; i < sizeof bytes; i++) {
+    for (volatile size_t i = 0; i < sizeof bytes; i++) { /* not unrolled */
         attach(&bytes[i], 1);
-        if (i < 8) {
-            expect(left, 1, (uintptr_t) &bytes[i], "");
-        }
     }
-    printf("Oriel audit: %s: %s: and 2 more\n", left, whose);
+    expect(left, 1, (uintptr_t) bytes, "");
+    expect_repeats(left, sizeof bytes - 1);
     MPI_Win_free(&win);
 
     /* This window is never freed. */
@@ -258,6 +279,7 @@ int main(int argc, char **argv)
     next = (rank + 1) % ranks;
     (void) setvbuf(stdout, NULL, _IOLBF, 0);
     changes();
+    created_windows();
     MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
     MPI_Win_set_name(win, "%s\n\"list\"");
     (void) snprintf(whose, sizeof whose, "window \"%%s\\u000a\\\"list\\\"\", rank %d", rank);

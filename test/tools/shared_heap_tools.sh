@@ -85,7 +85,8 @@ fi
 
 "${run[@]}" --audit "$build/test/tools/audited" >"$scratch/expected" 2>"$scratch/printed" \
     || fail "$(<"$scratch/printed")"
-diff <(sort "$scratch/expected") <(sort "$scratch/printed") >&2 || fail "wrong findings"
+diff <(sort "$scratch/expected") <(grep -v '^    ' "$scratch/printed" | sort) >&2 \
+    || fail "wrong findings"
 
 releases=$build/test/rcache/releases
 for monitor in hooks none userfaultfd; do

@@ -75,13 +75,14 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
 {
     int error = oriel_create(win, base, size, disp_unit, comm, info, flavor, model);
     if (error == OMPI_SUCCESS) {
-        oriel_audit_open(oriel_module_of(win));
+        oriel_audit_open(oriel_module_of(win), base, size);
     }
     return error;
 }
 
 static int component_finalize(void)
 {
+    oriel_audit_finalize();
     oriel_compat_lenient_hints_finalize();
     oriel_info_finalize();
     oriel_compat_rename_osc(&ORIEL_OSC_COMPONENT, ORIEL_OSC_NAME);

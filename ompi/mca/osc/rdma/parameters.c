@@ -25,6 +25,7 @@ static const oriel_settings_t defaults = {
     .network_max_amo = 32,
     .cma = true,
     .gpu = true,
+    .audit_lock_seconds = 10,
 };
 
 static struct ignored {
@@ -49,8 +50,15 @@ static const oriel_parameter_t parameters[] = {
     {SETTING(report_file, STRING, 1),
      .help = "Write that summary to this file as JSON instead. The lowest reporting rank decides"},
     {SETTING(audit, BOOL, 1),
-     .help = "Report memory that is freed while attached, regions that are never detached, and "
-             "origin buffers that change before their operation completes. Slow. Implies strict"},
+     .help = "Report memory that is freed while in a window, regions that are never detached, "
+             "origin buffers that change before their operation completes, and possible "
+             "deadlocks of locks. Slow. Implies strict"},
+    {SETTING(audit_fail, BOOL, 2),
+     .help = "Audit, and let a rank that has freed window memory or changed an origin buffer too "
+             "early exit with status 1 instead of 0"},
+    {SETTING(audit_lock_seconds, UNSIGNED_INT, 3),
+     .help = "Seconds of waiting for a lock after which the audit reports a possible deadlock; 0 "
+             "for never"},
     {SETTING(strict, BOOL, 2),
      .help = "Treat as errors the mistakes that Open MPI's own components let through, such as "
              "freeing a locked window. Otherwise they get a warning where they would abort"},

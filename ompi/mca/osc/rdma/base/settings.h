@@ -29,6 +29,8 @@ typedef struct {
     bool report;
     char *report_file; /* or NULL */
     bool audit;
+    bool audit_fail;
+    unsigned audit_lock_seconds;
     bool strict;
 } oriel_settings_t;
 

@@ -1,5 +1,7 @@
 #include "ompi/mca/osc/rdma/tools/attachments.h"
 
+#include "ompi_config.h"
+
 #include <dlfcn.h>
 #include <inttypes.h>
 #include <pthread.h>
@@ -7,17 +9,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "ompi/win/win.h"
+
 #include "ompi/mca/osc/rdma/base/error.h"
+#include "ompi/mca/osc/rdma/tools/call_site.h"
 #include "ompi/mca/osc/rdma/tools/finding.h"
 #include "opal/mca/common/oriel/alloc/release_watch.h"
-
-enum { MOST_LISTED = 8 };
 
 typedef struct {
     uint64_t start, end; /* one byte for an attachment of size 0 */
     uint64_t size;
     uint64_t attaches;
-    bool is_freed; /* and reported: its addresses will be freed again when they are reused */
+    const void *site; /* of the last of them */
+    bool is_freed;    /* and reported: its addresses will be freed again when they are reused */
 } attachment_t;
 
 /* It checks for errors so that the trees' own calls of free, made under it, are recognized. */
@@ -65,27 +69,52 @@ static bool cares(uintptr_t start, size_t length)
     return found;
 }
 
-static void report_freed(oriel_attachments_t *attachments, uint64_t start, uint64_t end,
-                         const char *call)
+static bool is_dynamic(const oriel_attachments_t *attachments)
 {
-    for (attachment_t *region; (region = find_lowest(&attachments->regions, start, end)) != NULL;
-         start = region->end) {
-        if (!region->is_freed) {
-            region->is_freed = true;
-            oriel_finding(ORIEL_FREED_WHILE_ATTACHED, attachments->win,
-                          "%" PRIu64 " bytes at 0x%" PRIx64 ", by %s", region->size, region->start,
-                          call);
-        }
-    }
+    return attachments->win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC;
 }
 
+/* Mark the range's lowest region that is not yet freed, in any window, and describe it. */
+static bool take_freed(uint64_t start, uint64_t end, attachment_t *copy, oriel_finding_t *finding)
+{
+    if (pthread_mutex_lock(&lock) != 0) {
+        return false;
+    }
+    attachment_t *lowest = NULL;
+    const oriel_attachments_t *owner = NULL;
+    for (oriel_list_item_t *item = watched.first; item != NULL; item = item->next) {
+        void *const *tree = &attachments_at(item)->regions;
+        attachment_t *region = find_lowest(tree, start, end);
+        while (region != NULL && region->is_freed) {
+            region = find_lowest(tree, region->end, end);
+        }
+        if (region != NULL && (lowest == NULL || region->start < lowest->start)) {
+            lowest = region;
+            owner = attachments_at(item);
+        }
+    }
+    if (lowest != NULL) {
+        lowest->is_freed = true;
+        *copy = *lowest;
+        *finding =
+            oriel_finding(is_dynamic(owner) ? ORIEL_FREED_WHILE_ATTACHED : ORIEL_FREED_UNDER_WINDOW,
+                          owner->win, lowest->site, NULL);
+    }
+    pthread_mutex_unlock(&lock);
+    return lowest != NULL;
+}
+
+/* Sites are found and named outside the lock: a thread that loads a library holds the dynamic
+ * linker's lock while the library's constructors call free. */
 static void released(uintptr_t start, size_t length, const char *call)
 {
-    if (pthread_mutex_lock(&lock) == 0) {
-        for (oriel_list_item_t *item = watched.first; item != NULL; item = item->next) {
-            report_freed(attachments_at(item), start, start + length, call);
-        }
-        pthread_mutex_unlock(&lock);
+    attachment_t region;
+    oriel_finding_t finding;
+    for (uint64_t from = start; take_freed(from, start + length, &region, &finding);
+         from = oriel_max(from, region.start)) {
+        finding.sites[1] = oriel_call_site();
+        oriel_finding_report(&finding, "%" PRIu64 " bytes at 0x%" PRIx64 ", by %s", region.size,
+                             region.start, call);
     }
 }
 
@@ -113,6 +142,7 @@ void oriel_attachments_add(oriel_attachments_t *attachments, uint64_t base, uint
 {
     void **tree = size != 0 ? &attachments->regions : &attachments->empty_regions;
     oriel_attachments_watch();
+    const void *site = oriel_call_site();
     attachment_t *fresh = oriel_audit_allocate(sizeof *fresh);
     *fresh = (attachment_t){.start = base, .end = base + (size != 0 ? size : 1), .size = size};
     pthread_mutex_lock(&lock);
@@ -124,6 +154,7 @@ void oriel_attachments_add(oriel_attachments_t *attachments, uint64_t base, uint
         oriel_abort("there is no memory for osc_rdma_audit");
     }
     (*node)->attaches++;
+    (*node)->site = site;
     (*node)->is_freed = false;
     if (*node != fresh) {
         free(fresh);
@@ -154,26 +185,27 @@ void oriel_attachments_remove(oriel_attachments_t *attachments, uint64_t base)
     pthread_mutex_unlock(&lock);
 }
 
-static void close_tree(oriel_attachments_t *attachments, void **tree, uint64_t *count)
+static void close_tree(const oriel_attachments_t *attachments, void **tree)
 {
     for (attachment_t *region; (region = find_lowest(tree, 0, UINT64_MAX)) != NULL;) {
-        if (++*count <= MOST_LISTED) {
-            oriel_finding(ORIEL_NEVER_DETACHED, attachments->win, "%" PRIu64 " bytes at 0x%" PRIx64,
-                          region->size, region->start);
+        if (is_dynamic(attachments)) {
+            oriel_finding_t finding =
+                oriel_finding(ORIEL_NEVER_DETACHED, attachments->win, region->site, NULL);
+            oriel_finding_report(&finding, "%" PRIu64 " bytes at 0x%" PRIx64, region->size,
+                                 region->start);
         }
-        forget(attachments, tree, region);
+        tdelete(region, tree, compare);
+        free(region);
     }
 }
 
 void oriel_attachments_close(oriel_attachments_t *attachments)
 {
-    uint64_t count = 0;
     pthread_mutex_lock(&lock);
-    close_tree(attachments, &attachments->regions, &count);
-    close_tree(attachments, &attachments->empty_regions, &count);
-    pthread_mutex_unlock(&lock);
-    if (count > MOST_LISTED) {
-        oriel_finding(ORIEL_NEVER_DETACHED, attachments->win, "and %" PRIu64 " more",
-                      count - MOST_LISTED);
+    if (attachments->regions != NULL) {
+        oriel_list_remove(&watched, &attachments->in_watched);
     }
+    pthread_mutex_unlock(&lock);
+    close_tree(attachments, &attachments->regions);
+    close_tree(attachments, &attachments->empty_regions);
 }

@@ -1,4 +1,5 @@
 /* The audit's record of one window's attachments, which every release of memory is held against.
+ * The memory of MPI_Win_create counts as one, until the window is freed.
  *
  * Any thread may free memory, whatever the thread level, so the records have a lock that is never
  * skipped.
@@ -24,7 +25,7 @@ void oriel_attachments_watch(void);
 void oriel_attachments_add(oriel_attachments_t *attachments, uint64_t base, uint64_t size);
 void oriel_attachments_remove(oriel_attachments_t *attachments, uint64_t base);
 
-/** Report those that are left, and forget them. */
+/** Report those that a dynamic window has left, and forget them. */
 void oriel_attachments_close(oriel_attachments_t *attachments);
 
 #endif /* ORIEL_OSC_TOOLS_ATTACHMENTS_H */

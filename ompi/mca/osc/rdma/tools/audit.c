@@ -8,6 +8,7 @@
 #include "ompi/mca/osc/rdma/base/settings.h"
 #include "ompi/mca/osc/rdma/tools/attachments.h"
 #include "ompi/mca/osc/rdma/tools/finding.h"
+#include "ompi/mca/osc/rdma/tools/lock_waits.h"
 #include "ompi/mca/osc/rdma/tools/origin_buffers.h"
 
 typedef struct oriel_audit {
@@ -45,6 +46,7 @@ static int free_window(ompi_win_t *win)
     if (error == MPI_SUCCESS) {
         oriel_attachments_close(&audit->attachments);
         oriel_origin_buffers_close(&audit->buffers);
+        oriel_lock_waits_release(win, ORIEL_ALL_RANKS);
         free(audit);
     }
     return error;
@@ -186,15 +188,45 @@ static int complete(ompi_win_t *win)
     return oriel_complete(win);
 }
 
+/* A lock on another node is normally only requested, and some later call waits for it. */
+static int lock(int lock_type, int rank, int assertion, ompi_win_t *win)
+{
+    oriel_window_t *window = &oriel_module_of(win)->window;
+    if ((assertion & MPI_MODE_NOCHECK) || rank < 0 || rank >= window->size) {
+        return oriel_lock(lock_type, rank, assertion, win);
+    }
+    oriel_lock_record_t *record =
+        oriel_lock_waits_begin(win, rank, lock_type == MPI_LOCK_EXCLUSIVE);
+    int error = oriel_lock(lock_type, rank, assertion, win);
+    if (error == MPI_SUCCESS && oriel_settings.audit_lock_seconds != 0) {
+        oriel_peer_flush(oriel_window_known_peer(window, rank), ORIEL_AT_TARGET);
+    }
+    oriel_lock_waits_end(record, error == MPI_SUCCESS);
+    return error;
+}
+
+static int lock_all(int assertion, ompi_win_t *win)
+{
+    if (assertion & MPI_MODE_NOCHECK) {
+        return oriel_lock_all(assertion, win);
+    }
+    oriel_lock_record_t *record = oriel_lock_waits_begin(win, ORIEL_ALL_RANKS, false);
+    int error = oriel_lock_all(assertion, win);
+    oriel_lock_waits_end(record, error == MPI_SUCCESS);
+    return error;
+}
+
 static int unlock(int rank, ompi_win_t *win)
 {
     oriel_origin_buffers_end(&audit_of(win)->buffers, rank, "MPI_Win_unlock");
+    oriel_lock_waits_release(win, rank);
     return oriel_unlock(rank, win);
 }
 
 static int unlock_all(ompi_win_t *win)
 {
     oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_unlock_all");
+    oriel_lock_waits_release(win, ORIEL_ALL_RANKS);
     return oriel_unlock_all(win);
 }
 
@@ -224,12 +256,25 @@ static int flush_local_all(ompi_win_t *win)
 
 void oriel_audit_init(void)
 {
+    oriel_settings.audit |= oriel_settings.audit_fail;
     if (oriel_settings.audit) {
         oriel_attachments_watch();
+        oriel_lock_waits_init();
+    }
+    if (oriel_settings.audit_fail) {
+        oriel_findings_fail_at_exit();
     }
 }
 
-void oriel_audit_open(oriel_module_t *module)
+void oriel_audit_finalize(void)
+{
+    if (oriel_settings.audit) {
+        oriel_lock_waits_finalize();
+        oriel_findings_finalize();
+    }
+}
+
+void oriel_audit_open(oriel_module_t *module, void *const *base, size_t size)
 {
     if (!oriel_settings.audit) {
         return;
@@ -237,6 +282,9 @@ void oriel_audit_open(oriel_module_t *module)
     module->audit = oriel_audit_allocate(sizeof *module->audit);
     module->audit->attachments.win = module->window.win;
     module->audit->buffers.window = &module->window;
+    if (module->window.win->w_flavor == MPI_WIN_FLAVOR_CREATE && size != 0) {
+        oriel_attachments_add(&module->audit->attachments, oriel_address(*base), size);
+    }
 
     ompi_osc_base_module_t *calls = &module->super;
     calls->osc_win_attach = attach;
@@ -254,6 +302,8 @@ void oriel_audit_open(oriel_module_t *module)
     calls->osc_compare_and_swap = compare_and_swap;
     calls->osc_fence = fence;
     calls->osc_complete = complete;
+    calls->osc_lock = lock;
+    calls->osc_lock_all = lock_all;
     calls->osc_unlock = unlock;
     calls->osc_unlock_all = unlock_all;
     calls->osc_flush = flush;

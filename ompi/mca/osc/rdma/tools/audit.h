@@ -7,8 +7,11 @@
 
 #include "ompi/mca/osc/rdma/api/module.h"
 
-/** Both do nothing without osc_rdma_audit. The second is for a window that has just been made. */
+/** All do nothing without osc_rdma_audit. */
 void oriel_audit_init(void);
-void oriel_audit_open(oriel_module_t *module);
+void oriel_audit_finalize(void);
+
+/** For a window that has just been made, with the arguments that made it. */
+void oriel_audit_open(oriel_module_t *module, void *const *base, size_t size);
 
 #endif /* ORIEL_OSC_TOOLS_AUDIT_H */

@@ -7,6 +7,7 @@
 
 #include "ompi/mca/osc/rdma/api/epoch.h"
 #include "ompi/mca/osc/rdma/region/lookup.h"
+#include "ompi/mca/osc/rdma/tools/call_site.h"
 #include "ompi/mca/osc/rdma/tools/finding.h"
 
 enum { MOST_RECORD_BYTES = 64 << 20, WORDS_AT_ONCE = 512 };
@@ -16,6 +17,7 @@ typedef struct {
     oriel_list_item_t of_rank;
     bool has_request; /* which keeps the record */
     const char *call;
+    const void *site;
     int rank;
     uint64_t record_bytes;
     struct {
@@ -78,11 +80,13 @@ static void check(const entry_t *entry, const char *call)
         const oriel_buffer_t *buffer = &entry->watched[role].buffer;
         bool is_gone = buffer->bytes != 0 && !oriel_buffer_is_usable(buffer, ORIEL_GET);
         if (is_gone || hash_of(buffer) != entry->watched[role].hash) {
-            oriel_finding(ORIEL_BUFFER_CHANGED, entry->buffers->window->win,
-                          "%" PRIu64 " bytes at 0x%" PRIx64
-                          ", the %s buffer of %s with target %d, %s before %s",
-                          buffer->bytes, buffer->address, roles[role], entry->call, entry->rank,
-                          is_gone ? "unmapped" : "written", call);
+            oriel_finding_t finding = oriel_finding(
+                ORIEL_BUFFER_CHANGED, entry->buffers->window->win, entry->site, oriel_call_site());
+            oriel_finding_report(&finding,
+                                 "%" PRIu64 " bytes at 0x%" PRIx64
+                                 ", the %s buffer of %s with target %d, %s before %s",
+                                 buffer->bytes, buffer->address, roles[role], entry->call,
+                                 entry->rank, is_gone ? "unmapped" : "written", call);
         }
     }
 }
@@ -176,6 +180,7 @@ static entry_t *begin(oriel_origin_buffers_t *buffers, const oriel_call_buffers_
     *entry = (entry_t){.buffers = buffers,
                        .has_request = has_request,
                        .call = given->call,
+                       .site = oriel_call_site(),
                        .rank = given->rank,
                        .record_bytes = sizeof *entry};
     for (int role = 0; role < ORIEL_BUFFER_ROLES; role++) {
