@@ -31,6 +31,9 @@ def variety(report: Any) -> None:
     expect(rows["halo"]["routes"]["mailbox"], {"operations": 460, "bytes": 460 * 1024})
     expect(rows["halo"]["routes"]["direct"], {"operations": 40, "bytes": 40 * 1024})
     expect((rows["scattered"]["regions_peak"], rows["scattered"]["table_lookups"]), (100, 500))
+    expect(rows["churn"]["self"], rows["churn"]["routes"]["direct"])
+    expect((rows["halo"]["self"]["operations"], rows["halo"]["creation"]), (0, None))
+    expect((rows["late"]["tiny_flushes"], rows["halo"]["tiny_flushes"]), (150, 0))
     expect(rows["churn"]["epoch_changes"], 495)
     expect({name for name, row in rows.items() if row["advice"]}, {"halo", "scattered", "churn"})
 
@@ -41,6 +44,33 @@ def many(report: Any) -> None:
     expect((rows[0]["name"], rows[0]["operations"]), ("step 25000", 200))
     expect(sum(row["count"] for row in [*rows, report["others"]]), 100_000)
     expect(sum(row["operations"] for row in [*rows, report["others"]]), 100_000 + 2 * 99)
+
+
+def unnamed(report: Any) -> None:
+    made = sorted(
+        (*(row["creation"][key] for key in ("call", "least_bytes", "most_bytes")), row["count"])
+        for row in report["windows"]
+    )
+    create = "MPI_Win_create"
+    expect(
+        made,
+        [
+            (create, 8, 8, 1),
+            (create, 600, 1024, 2),
+            (create, 1024, 1024, 1),
+            ("MPI_Win_create_dynamic", 0, 0, 1),
+        ],
+    )
+    expect(len({row["creation"]["site"] for row in report["windows"]}), 3)
+
+
+def late(report: Any) -> None:
+    (row,) = report["windows"]
+    waiting = report["time_shares"]["synchronization"]
+    expect((waiting["rank_with_most"], row["time_shares"]["synchronization"]), (1, waiting["mean"]))
+    expect(waiting["least"] < waiting["mean"] < waiting["most"] <= 1, True)
+    expect((waiting["mean"] > 0.1, report["seconds"] > 0.1), (True, True))
+    expect((row["operations"], row["self"]), (200, {"operations": 100, "bytes": 800}))
 
 
 def family(parent: Any, child: Any) -> None:
@@ -55,7 +85,7 @@ def main(scene: str, *paths: str) -> None:
     if scene == "family":
         family(*reports)
     else:
-        {"variety": variety, "many": many}[scene](*reports)
+        {"variety": variety, "many": many, "unnamed": unnamed, "late": late}[scene](*reports)
 
 
 main(*sys.argv[1:])

@@ -3,11 +3,13 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { WORDS = 128, BYTES = 8 * WORDS, ROUNDS = 100 };
 
 static const long values[WORDS];
+static double start;
 
 static int next_in(MPI_Comm comm)
 {
@@ -36,7 +38,8 @@ static void put(MPI_Win win, int target, MPI_Aint place, int words, int times)
     MPI_Win_unlock(target, win);
 }
 
-static MPI_Win used_window(MPI_Comm comm, const char *name, int times)
+/* Its windows all have one call site. */
+__attribute__((noinline)) static MPI_Win used_window(MPI_Comm comm, const char *name, int times)
 {
     MPI_Win win;
     void *memory = NULL;
@@ -155,6 +158,75 @@ static void counter(void)
     MPI_Win_free(&win);
 }
 
+__attribute__((noinline)) static void create_and_free(int bytes)
+{
+    static char memory[BYTES];
+    MPI_Win win;
+    MPI_Win_create(memory, bytes, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_free(&win);
+}
+
+static void unnamed(void)
+{
+    static char memory[BYTES];
+    MPI_Win win;
+    create_and_free(8);
+    create_and_free(600);
+    create_and_free(BYTES);
+    MPI_Win_create(memory, BYTES, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_free(&win);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_free(&win);
+}
+
+/* Pauses grow with the run so far, so that their share does not depend on the machine's load. */
+static void pause_for(double times_the_run)
+{
+    double seconds = 0.1 + times_the_run * (MPI_Wtime() - start);
+    time_t whole = (time_t) seconds;
+    nanosleep(&(struct timespec){whole, (long) ((seconds - (double) whole) * 1e9)}, NULL);
+}
+
+/* Rank 0 computes, while rank 1 waits for it in a fence or with puts. */
+static void late_target(int is_passive)
+{
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    MPI_Win win = used_window(MPI_COMM_WORLD, "late", 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (rank == 0) {
+        pause_for(4);
+    }
+    if (!is_passive) {
+        MPI_Win_fence(0, win);
+        for (int i = 0; i < ROUNDS; i++) {
+            MPI_Put(values, 1, MPI_LONG, i % 2, rank * (MPI_Aint) sizeof *values, 1, MPI_LONG, win);
+        }
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    } else if (rank == 1) {
+        for (int i = 0; i < ROUNDS; i++) {
+            put(win, 0, 0, WORDS, 1);
+        }
+    }
+    MPI_Win_free(&win);
+}
+
+/* Tiny puts, each flushed, take most of the run or hardly any of it. */
+static void tiny(int take_most)
+{
+    MPI_Win win = used_window(MPI_COMM_WORLD, "tiny", 0);
+    double setup = MPI_Wtime() - start;
+    for (int goes_on = 1; goes_on;) {
+        put(win, next_in(MPI_COMM_WORLD), 0, 1, take_most ? ROUNDS : 8);
+        goes_on = take_most && MPI_Wtime() - start < 0.1 + 4 * setup;
+        MPI_Allreduce(MPI_IN_PLACE, &goes_on, 1, MPI_INT, MPI_LOR, MPI_COMM_WORLD);
+    }
+    MPI_Win_free(&win);
+    if (!take_most) {
+        pause_for(10);
+    }
+}
+
 static void family(char *program)
 {
     MPI_Comm relatives;
@@ -175,6 +247,7 @@ static void family(char *program)
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
+    start = MPI_Wtime();
     const char *scene = argc > 1 ? argv[1] : "";
     if (strcmp(scene, "variety") == 0) {
         variety();
@@ -182,6 +255,12 @@ int main(int argc, char **argv)
         many((int) strtol(argv[2], NULL, 10));
     } else if (strcmp(scene, "counter") == 0) {
         counter();
+    } else if (strcmp(scene, "unnamed") == 0) {
+        unnamed();
+    } else if (strcmp(scene, "late") == 0) {
+        late_target(strcmp(argv[2], "passive") == 0);
+    } else if (strcmp(scene, "tiny") == 0) {
+        tiny(strcmp(argv[2], "often") == 0);
     } else if (strcmp(scene, "family") == 0) {
         family(argv[0]);
     }

@@ -73,9 +73,11 @@ static int component_select(ompi_win_t *win, void **base, size_t size, int disp_
                             struct ompi_communicator_t *comm, opal_info_t *info, int flavor,
                             int *model)
 {
+    uint64_t start_ns = oriel_report_clock();
     int error = oriel_create(win, base, size, disp_unit, comm, info, flavor, model);
     if (error == OMPI_SUCCESS) {
         oriel_audit_open(oriel_module_of(win), base, size);
+        oriel_report_open(oriel_module_of(win), size, start_ns);
     }
     return error;
 }

@@ -64,6 +64,7 @@ typedef struct {
     oriel_table_t *empty_table;
     void *pool_memory, *heap_memory; /* what the window allocated for the user */
     struct oriel_audit *audit;       /* or NULL */
+    struct oriel_profile *profile;   /* NULL without a report */
 } oriel_module_t;
 
 ORIEL_INLINE oriel_module_t *oriel_module_of(const ompi_win_t *win)

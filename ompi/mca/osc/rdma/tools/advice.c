@@ -7,6 +7,8 @@
 #include "opal/mca/common/oriel/alloc/heap.h"
 
 enum { FEWEST_OPERATIONS = 16, FEWEST_BYTES = 64 << 10, LARGE_SHARE = 50, CHURN_SHARE = 10 };
+enum { WAITING_SHARE = 10, NS_PER_BYTE = 1 };
+enum { FEWEST_STALLED_NS = 50 * 1000 * 1000 }; /* the scheduler alone causes shorter stalls */
 
 static void say(oriel_advice_t *advice, unsigned share, const char *of, const char *finding,
                 const char *remedy)
@@ -19,8 +21,9 @@ static void on_route(oriel_advice_t *advice, const oriel_row_t *row, oriel_route
                      const char *finding, const char *remedy)
 {
     oriel_traffic_t all = oriel_row_traffic(row);
-    unsigned bytes = oriel_percent(row->stats.routes[route].bytes, all.bytes);
-    unsigned operations = oriel_percent(row->stats.routes[route].operations, all.operations);
+    oriel_traffic_t part = oriel_row_to_others(row, route);
+    unsigned bytes = oriel_percent(part.bytes, all.bytes);
+    unsigned operations = oriel_percent(part.operations, all.operations);
     if (bytes >= LARGE_SHARE) {
         say(advice, bytes, "bytes", finding, remedy);
     } else if (operations >= LARGE_SHARE) {
@@ -60,9 +63,6 @@ static void on_messages(oriel_advice_t *advice, const oriel_row_t *row)
     if (oriel_settings.transport == ORIEL_TRANSPORT_MESSAGE) {
         on_route(advice, row, ORIEL_ROUTE_MESSAGE, "went by messages",
                  "leave osc_rdma_link at auto to use shared memory and RDMA");
-    } else if (!oriel_settings.progress_thread) {
-        on_route(advice, row, ORIEL_ROUTE_MESSAGE, "went by messages, which wait for the target",
-                 "if targets compute for long between MPI calls, use orielrun --progress-thread");
     }
 }
 
@@ -74,12 +74,35 @@ static unsigned share_of_operations(const oriel_row_t *row, oriel_event_t event)
                : oriel_percent(oriel_min(row->stats.events[event], operations), operations);
 }
 
-static void on_emulated_rdma(oriel_advice_t *advice, const oriel_row_t *row)
+/* Messages, and RDMA in software, wait for the target to call MPI. A call also takes long if it
+ * moves much data, which no thread would change. */
+static void on_stalls(oriel_advice_t *advice, const oriel_row_t *row, unsigned long run_ns)
 {
-    unsigned emulated = share_of_operations(row, ORIEL_EMULATED_OPERATIONS);
-    if (emulated >= LARGE_SHARE && !oriel_settings.progress_thread) {
-        say(advice, emulated, "operations", "went by RDMA in software, which waits for the target",
-            "if targets compute for long between MPI calls, use orielrun --progress-thread");
+    oriel_traffic_t messages = oriel_row_to_others(row, ORIEL_ROUTE_MESSAGE);
+    bool needs_target =
+        messages.operations != 0 || row->stats.events[ORIEL_EMULATED_OPERATIONS] != 0;
+    unsigned long moving_ns =
+        (messages.bytes + oriel_row_to_others(row, ORIEL_ROUTE_RDMA).bytes) * NS_PER_BYTE;
+    unsigned long stalled_ns = row->usage.stalled_ns - oriel_min(moving_ns, row->usage.stalled_ns);
+    unsigned share = oriel_percent(stalled_ns, run_ns);
+    if (needs_target && stalled_ns >= FEWEST_STALLED_NS && share >= WAITING_SHARE
+        && !oriel_settings.progress_thread) {
+        say(advice, share, "time", "went to long waits for targets",
+            "if they compute between MPI calls, use orielrun --progress-thread");
+    }
+}
+
+/* On mapped memory a flush costs no round trip. */
+static void on_tiny_flushes(oriel_advice_t *advice, const oriel_row_t *row, unsigned long run_ns)
+{
+    unsigned long to_others = oriel_row_traffic(row).operations - oriel_row_to_self(row).operations;
+    unsigned direct =
+        oriel_percent(oriel_row_to_others(row, ORIEL_ROUTE_DIRECT).operations, to_others);
+    unsigned share = oriel_percent(row->usage.tiny_flush_ns, run_ns);
+    if (row->usage.tiny_flushes >= FEWEST_OPERATIONS && direct < LARGE_SHARE
+        && share >= WAITING_SHARE) {
+        say(advice, share, "time", "went to flushing tiny operations one by one",
+            "issue many before each flush or unlock");
     }
 }
 
@@ -106,14 +129,15 @@ static void on_atomics(oriel_advice_t *advice, const oriel_row_t *row)
     }
 }
 
-oriel_advice_t oriel_advise(const oriel_row_t *row)
+oriel_advice_t oriel_advise(const oriel_row_t *row, unsigned long run_ns)
 {
     oriel_advice_t advice = {0};
     oriel_traffic_t all = oriel_row_traffic(row);
     if (all.operations >= FEWEST_OPERATIONS || all.bytes >= FEWEST_BYTES) {
         on_private_memory(&advice, row);
         on_messages(&advice, row);
-        on_emulated_rdma(&advice, row);
+        on_stalls(&advice, row, run_ns);
+        on_tiny_flushes(&advice, row, run_ns);
         on_regions(&advice, row);
         on_atomics(&advice, row);
     }

@@ -4,7 +4,7 @@
 
 #include "ompi/mca/osc/rdma/tools/summary.h"
 
-enum { ORIEL_ADVICE_MAX = 5, ORIEL_ADVICE_BYTES = 200 };
+enum { ORIEL_ADVICE_MAX = 6, ORIEL_ADVICE_BYTES = 200 };
 
 /** The lines need no escapes in JSON. */
 typedef struct {
@@ -12,6 +12,7 @@ typedef struct {
     char lines[ORIEL_ADVICE_MAX][ORIEL_ADVICE_BYTES];
 } oriel_advice_t;
 
-oriel_advice_t oriel_advise(const oriel_row_t *row);
+/** `run_ns` is the sum of the ranks' runs. */
+oriel_advice_t oriel_advise(const oriel_row_t *row, unsigned long run_ns);
 
 #endif /* ORIEL_OSC_TOOLS_ADVICE_H */

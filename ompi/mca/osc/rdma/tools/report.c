@@ -15,6 +15,7 @@
 #include "ompi/mca/osc/rdma/api/module.h"
 #include "ompi/mca/osc/rdma/base/settings.h"
 #include "ompi/mca/osc/rdma/tools/print.h"
+#include "ompi/mca/osc/rdma/tools/profile.h"
 #include "opal/mca/common/oriel/compat/series.h"
 
 /* No receive of the program's matches it, and the program's own collectives are over. */
@@ -27,6 +28,7 @@ static oriel_summary_t summary, received;
 static oriel_job_t job;
 static char directory[PATH_MAX]; /* the working one at the start */
 static ompi_hook_base_component_t hooks;
+static uint64_t run_start_ns;
 
 static bool is_first_of_job(const oriel_window_t *window)
 {
@@ -48,6 +50,7 @@ static void add_window(oriel_window_t *window)
                        .heap = oriel_shared_heap_state(),
                        .stats = oriel_window_stats(window)};
     memcpy(row.name, window->win->w_name, strnlen(window->win->w_name, sizeof row.name - 1));
+    oriel_profile_read(oriel_module_of(window->win), &row);
     oriel_mutex_lock(&summary_mutex);
     oriel_summary_add(&summary, &row);
     oriel_mutex_unlock(&summary_mutex);
@@ -85,7 +88,7 @@ static int speaker_for(int first, int count)
 /* Whether this rank is left with the sum. */
 static bool gather(int rank)
 {
-    summary.reporters = 1;
+    oriel_summary_close(&summary, rank, oriel_clock_ns() - run_start_ns);
     for (int step = 1; step < job.ranks; step *= 2) {
         int partner = speaker_for((rank ^ step) & -step, step);
         int error = OMPI_SUCCESS;
@@ -212,6 +215,7 @@ static void start(int argc, char **argv, int requested, int *provided)
     PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, finish, &key, NULL);
     PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
     PMPI_Comm_free_keyval(&key);
+    run_start_ns = oriel_clock_ns();
 }
 
 /* A no is published too: PMIx may wait for a key that is missing. */
@@ -221,6 +225,18 @@ void oriel_report_announce(void)
     int status = OPAL_SUCCESS;
     OPAL_MODEX_SEND_STRING(status, ORIEL_MODEX_GLOBAL, takes_part_key, &answer, sizeof answer);
     (void) status; /* where nothing can be published, no BTL reaches another rank */
+}
+
+uint64_t oriel_report_clock(void)
+{
+    return wants_report() ? oriel_clock_ns() : 0;
+}
+
+void oriel_report_open(oriel_module_t *module, size_t size, uint64_t start_ns)
+{
+    if (wants_report()) {
+        oriel_profile_open(module, size, start_ns);
+    }
 }
 
 void oriel_report_init(void)
