@@ -1,0 +1,135 @@
+// An operation arrives without a further call once it is complete at its origin, whichever thread
+// completed it: the origin stays out of MPI until the target has seen it.
+// run: ranks=2 routes=nocma,hosts,strict
+// run: ranks=2 routes=direct,mailbox,message,hosts-ucx,strict-tight,ucp full
+#include "support/side_channel.h"
+#include "support/threads.h"
+#include "support/window.h"
+
+enum { ORIGIN, TARGET, PATIENCE_SECONDS = 10, THREAD_WORDS = 300 };
+enum { ARRIVED, ISSUED, FLUSHED };
+
+static struct window window;
+
+static void update(bool adds, bool by_request, int index)
+{
+    static const int64_t one = 1;
+    MPI_Aint at = word_at(&window, TARGET, index);
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (by_request && adds) {
+        MPI_Raccumulate(&one, 1, WORD, TARGET, at, 1, WORD, MPI_SUM, window.win, &request);
+    } else if (by_request) {
+        MPI_Rput(&one, 1, WORD, TARGET, at, 1, WORD, window.win, &request);
+    } else if (adds) {
+        MPI_Accumulate(&one, 1, WORD, TARGET, at, 1, WORD, MPI_SUM, window.win);
+    } else {
+        put_word(&window, &one, TARGET, index);
+    }
+    if (by_request) {
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+        MPI_Win_flush_local(TARGET, window.win);
+    }
+}
+
+static void poll_for_word(int index)
+{
+    for (double deadline = MPI_Wtime() + PATIENCE_SECONDS;
+         ((volatile int64_t *) window.words)[index] != 1; MPI_Win_sync(window.win)) {
+        if (MPI_Wtime() > deadline) {
+            fail("the update has not arrived");
+        }
+        drive_progress();
+    }
+}
+
+/* Several in a row, since only the later ones go through a ring. */
+static void complete_locally(bool by_request)
+{
+    enum { UPDATES = 8 };
+    for (int index = 0; index < 2 * UPDATES; index++) {
+        bool adds = index >= UPDATES;
+        describe("%s %d", adds ? "accumulate" : "put", index % UPDATES);
+        if (rank == ORIGIN) {
+            update(adds, by_request, index);
+            side_await(ARRIVED, index + 1, "the update to arrive");
+        } else {
+            poll_for_word(index);
+            side[ARRIVED] = index + 1;
+        }
+    }
+}
+
+static void by_flush_local(void)
+{
+    complete_locally(false);
+}
+
+static void by_request(void)
+{
+    complete_locally(true);
+}
+
+/* The target's words are put, added to and fetched, by turns. */
+static void issue_or_flush(int thread)
+{
+    static const int64_t one = 1;
+    static int64_t fetched[THREAD_WORDS];
+    if (thread == 1) {
+        side_await(ISSUED, 1, "the other thread's operations");
+        MPI_Win_flush(TARGET, window.win);
+        for (int i = 2; i < THREAD_WORDS; i += 3) {
+            EXPECT(fetched[i], 0);
+        }
+        side[FLUSHED] = 1;
+        return;
+    }
+    memset(fetched, -1, sizeof fetched);
+    for (int i = 0; i < THREAD_WORDS; i += 3) {
+        put_word(&window, &one, TARGET, i);
+        MPI_Accumulate(&one, 1, WORD, TARGET, word_at(&window, TARGET, i + 1), 1, WORD, MPI_SUM,
+                       window.win);
+        MPI_Fetch_and_op(&one, &fetched[i + 2], WORD, TARGET, word_at(&window, TARGET, i + 2),
+                         MPI_SUM, window.win);
+    }
+    side[ISSUED] = 1;
+    side_await(ARRIVED, 1, "the target to look");
+}
+
+static void by_other_thread(void)
+{
+    if (rank == ORIGIN) {
+        in_threads(2, issue_or_flush);
+        return;
+    }
+    side_await_in_mpi(FLUSHED, 1, "the flush");
+    for (int i = 0; i < THREAD_WORDS; i++) {
+        EXPECT(window.words[i], 1);
+    }
+    side[ARRIVED] = 1;
+}
+
+static void run(const char *name, void (*calls)(void))
+{
+    if (!part(name)) {
+        return;
+    }
+    window = window_open(CREATED, THREAD_WORDS * sizeof(int64_t));
+    epoch_open(&window, LOCK_ALL);
+    EXPECT(get_word(&window, window.next, 0), 0);
+    side_reset();
+    calls();
+    epoch_close(&window, LOCK_ALL);
+    window_close(&window);
+}
+
+int main(int argc, char **argv)
+{
+    start(argc, argv, MPI_THREAD_MULTIPLE);
+    side_open();
+    run("flush_local", by_flush_local);
+    run("request", by_request);
+    run("other_thread", by_other_thread);
+    side_close();
+    return finish();
+}
