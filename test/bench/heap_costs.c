@@ -16,6 +16,8 @@ static void *used(void *block)
     if (block == NULL) {
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
+    static void *volatile escaped;
+    escaped = block;
     __asm__ volatile("" : "+r"(block) : : "memory");
     return block;
 }

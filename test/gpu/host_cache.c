@@ -173,6 +173,9 @@ static void trimmed_heap(void)
 static void *learn_own_stack(void *address)
 {
     char buffer[8] = {0};
+    /* The first attempt gives the thread its malloc arena, which may unmap and so empty the cache.
+     */
+    REQUIRE(oriel_gpu_learn_host(&cache, buffer, sizeof buffer));
     REQUIRE(is_cached_once_learned(buffer));
     *(uintptr_t *) address = (uintptr_t) buffer;
     return NULL;

@@ -38,6 +38,8 @@ static void check(bool holds, const char *text, int line)
 static void *opaque(void *block)
 {
     CHECK(block != NULL);
+    static void *volatile escaped;
+    escaped = block;
     __asm__ volatile("" : "+r"(block) : : "memory");
     return block;
 }

@@ -23,7 +23,8 @@ static void give_up(const char *what)
 
 static void append_to(const char *name, const char *item)
 {
-    const char *before = getenv(name) != NULL ? getenv(name) : "";
+    const char *set = getenv(name);
+    const char *before = set != NULL ? set : "";
     char *value;
     if (strstr(before, item) != NULL) {
         return;

@@ -95,7 +95,7 @@ int oriel_admit(oriel_module_t *module, int rank, oriel_peer_t **peer)
     if (error != MPI_SUCCESS || (*peer)->sync.admitted == module->epoch) {
         return error;
     }
-    switch (module->access) {
+    switch (ORIEL_LOAD(module->access)) {
     case ORIEL_ACCESS_AFTER_FENCE:
     case ORIEL_ACCESS_FENCE:
         ORIEL_STORE(module->access, ORIEL_ACCESS_FENCE);

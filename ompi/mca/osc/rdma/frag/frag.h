@@ -66,7 +66,7 @@ oriel_frag_t *oriel_frag_alloc(oriel_frag_shape_t shape);
 void oriel_frag_return(oriel_frag_t *frag);
 
 /** Free a fragment that is not to be used again. */
-void oriel_frag_free(void *frag);
+void oriel_frag_free(void *spare);
 
 /** Where the results of a closed fragment lie, if it keeps them. */
 ORIEL_INLINE unsigned char *oriel_results_behind(unsigned char *records, uint64_t record_bytes)

@@ -17,6 +17,6 @@ bool oriel_bml_start(void);
 mca_bml_base_endpoint_t *oriel_bml_endpoint(ompi_group_t *group, int rank);
 
 /** Whether windows may use the module. With `warns`, the job is told once why not. */
-bool oriel_bml_is_safe(const mca_btl_base_module_t *btl, bool warns);
+bool oriel_bml_is_safe(const mca_btl_base_module_t *btl, bool warns) __attribute__((nonnull));
 
 #endif /* ORIEL_OSC_TRANSPORT_BML_H */

@@ -75,7 +75,8 @@ static bool register_for_peers(oriel_rdma_window_t *rdma, const oriel_region_t *
 static bool keep_registered(oriel_rdma_window_t *rdma, const oriel_region_t *region, void *handle)
 {
     bool is_read_only = false;
-    oriel_registration_t *grown = reallocarray(rdma->kept, rdma->kept_count + 1, sizeof *grown);
+    oriel_registration_t *grown =
+        reallocarray(rdma->kept, rdma->kept_count + 1, sizeof(oriel_registration_t));
     if (grown == NULL) {
         return false;
     }

@@ -181,7 +181,7 @@ static bool plan(round_t *round)
         is_sorted &= round->pieces[i - 1].address <= round->pieces[i].address;
     }
     if (!is_sorted) {
-        qsort(round->sorted, round->piece_count, sizeof *round->sorted, compare_addresses);
+        qsort(round->sorted, round->piece_count, sizeof(oriel_piece_t *), compare_addresses);
     }
     cluster_t *cluster = NULL;
     for (unsigned i = 0; i < round->piece_count; i++) {
