@@ -11,6 +11,14 @@ static void destruct(oriel_request_t *request)
 
 static OBJ_CLASS_INSTANCE(oriel_request_t, ompi_request_t, NULL, destruct);
 
+/* Open MPI's own count of references orders no memory. */
+static void release(oriel_request_t *request)
+{
+    if (atomic_fetch_sub_explicit(&request->references, 1, memory_order_acq_rel) == 1) {
+        OBJ_RELEASE(request);
+    }
+}
+
 int oriel_errors_take(oriel_pending_errors_t *errors)
 {
     oriel_mutex_lock(&failures_mutex);
@@ -39,7 +47,8 @@ static void unlist(oriel_request_t *request)
 static int free_for_program(ompi_request_t **handle)
 {
     oriel_request_t *request = (oriel_request_t *) *handle;
-    bool was_complete = REQUEST_COMPLETE(&request->super);
+    bool was_complete =
+        __atomic_load_n(&request->super.req_complete, __ATOMIC_ACQUIRE) == REQUEST_COMPLETED;
     if (!was_complete || request->completion.error != MPI_SUCCESS) {
         oriel_mutex_lock(&failures_mutex);
         request->is_abandoned = true;
@@ -49,7 +58,7 @@ static int free_for_program(ompi_request_t **handle)
         }
         oriel_mutex_unlock(&failures_mutex);
     }
-    OBJ_RELEASE(request);
+    release(request);
     *handle = MPI_REQUEST_NULL;
     return OMPI_SUCCESS;
 }
@@ -72,7 +81,7 @@ static void complete(oriel_completion_t *completion)
         oriel_mutex_unlock(&failures_mutex);
     }
     ompi_request_complete(&request->super, true);
-    OBJ_RELEASE(request);
+    release(request);
 }
 
 oriel_request_t *oriel_request_create(struct ompi_win_t *win, oriel_pending_errors_t *errors)
@@ -81,7 +90,7 @@ oriel_request_t *oriel_request_create(struct ompi_win_t *win, oriel_pending_erro
     if (request == NULL) {
         return NULL;
     }
-    OBJ_RETAIN(request);
+    ORIEL_STORE(request->references, 2);
     OMPI_REQUEST_INIT(&request->super, false);
     request->super.req_type = OMPI_REQUEST_WIN;
     request->super.req_state = OMPI_REQUEST_ACTIVE;

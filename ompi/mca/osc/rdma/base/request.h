@@ -29,6 +29,7 @@ typedef struct oriel_request {
     oriel_completion_t completion;
     oriel_pending_errors_t *errors; /* of its window */
     struct oriel_request *next_failed;
+    atomic_uint references;
     bool is_listed;    /* among the failed */
     bool is_abandoned; /* freed by the program before it completed */
 } oriel_request_t;
