@@ -26,8 +26,13 @@ fail() {
 }
 
 # succeeds COMMAND..., fails COMMAND...: both leave all that it printed in `output`.
+# Open MPI 4.1's mpirun now and then garbles a rank's warning, and says so. The job is then repeated.
 succeeds() {
-    output=$("$@" 2>&1) || fail "failed: $*" "$output"
+    local _
+    for _ in 1 2 3 4 5; do
+        output=$("$@" 2>&1) || fail "failed: $*" "$output"
+        [[ $output == *ORTE_ERROR_LOG*show_help.c* ]] || break
+    done
 }
 
 fails() {

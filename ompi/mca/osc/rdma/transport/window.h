@@ -34,9 +34,9 @@ struct oriel_window {
 
     /* These are fixed once the window has been made. */
     bool dynamic;
-    bool is_on_gpu; /* this rank's part of a window that is not dynamic */
-    bool rdma_only; /* osc_rdma_link rules out messages */
-    bool takes_messages;
+    bool is_on_gpu;               /* this rank's part of a window that is not dynamic */
+    bool rdma_only;               /* osc_rdma_link rules out messages */
+    atomic_bool takes_messages;   /* set last, and so publishes the rest to the receiving thread */
     bool accumulates_elementwise; /* the program asks for atomicity by element only */
     atomic_bool is_being_made;    /* messages wait, so that the program can fill its memory first */
     const oriel_transport_t *native_atomics; /* takes single elements for all peers; or NULL */

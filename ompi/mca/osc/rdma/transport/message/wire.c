@@ -180,11 +180,15 @@ static void on_sent(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *
 
 static bool try_send(const oriel_draft_t *draft)
 {
+    mca_btl_base_module_t *btl = draft->lane->btl;
     draft->descriptor->des_cbfunc = on_sent;
     BUFFER_RETURNED();
     oriel_btl_call_begin();
-    int status = mca_bml_base_send(draft->lane, draft->descriptor, TAG);
+    int status = btl->btl_send(btl, draft->lane->btl_endpoint, draft->descriptor, TAG);
     oriel_btl_call_end();
+    if (status == OPAL_ERR_RESOURCE_BUSY) { /* the BTL has queued it */
+        return true;
+    }
     if (status < 0 && status != OPAL_ERR_OUT_OF_RESOURCE
         && status != OPAL_ERR_TEMP_OUT_OF_RESOURCE) {
         oriel_abort("a BTL cannot send to another rank any more");
