@@ -11,7 +11,8 @@ test/verbs/btl: $(srcdir)/test/verbs/btl.c $(srcdir)/test/strict_checks/rig.c $(
 	$(AM_V_CCLD)$(strict_link) $(verbs_flags) $(HOST_LIBS)
 
 .PHONY: verbs-checks
-verbs-checks:
 if HAVE_VERBS
 verbs-checks: $(verbs_windows) test/verbs/btl test/strict_checks/extensions
+else
+verbs-checks:
 endif
