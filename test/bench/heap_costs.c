@@ -16,8 +16,9 @@ static void *used(void *block)
     if (block == NULL) {
         MPI_Abort(MPI_COMM_WORLD, 1);
     }
-    static void *volatile escaped;
+    static _Thread_local void *volatile escaped; /* or clang-tidy sees a leak */
     escaped = block;
+    block = escaped;
     __asm__ volatile("" : "+r"(block) : : "memory");
     return block;
 }

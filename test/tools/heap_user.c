@@ -38,8 +38,9 @@ static void check(bool holds, const char *text, int line)
 static void *opaque(void *block)
 {
     CHECK(block != NULL);
-    static void *volatile escaped;
+    static _Thread_local void *volatile escaped; /* or clang-tidy sees a leak */
     escaped = block;
+    block = escaped;
     __asm__ volatile("" : "+r"(block) : : "memory");
     return block;
 }

@@ -44,6 +44,7 @@ int oriel_attach(ompi_win_t *win, void *base, size_t size)
     if (error != MPI_SUCCESS) {
         return error;
     }
+    oriel_tsan_order_via_origin();
     bool unregistered = false;
     oriel_table_status_t status = ORIEL_TABLE_NO_MEMORY;
     if (size != 0) {

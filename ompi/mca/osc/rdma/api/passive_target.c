@@ -184,6 +184,7 @@ int oriel_sync(ompi_win_t *win)
 {
     (void) win;
     oriel_progress_if_due();
+    oriel_tsan_order_via_origin();
     oriel_full_fence();
     return MPI_SUCCESS;
 }

@@ -14,6 +14,9 @@
 #include "opal_config.h"
 
 #include <stdlib.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include "ompi/mca/osc/rdma/base/compiler.h"
 #include "opal/mca/common/oriel/accelerator/gpu.h"
@@ -180,6 +183,17 @@ ORIEL_INLINE void oriel_btl_call_begin(void)
 ORIEL_INLINE void oriel_btl_call_end(void)
 {
     oriel_context()->btl_depth--;
+}
+
+/** The program orders its own accesses to a window, and those that another thread serves, by way of
+ *  the origin's process, which TSan cannot see. This stands for that, round serving, in an attach
+ *  and in MPI_Win_sync. */
+ORIEL_INLINE void oriel_tsan_order_via_origin(void)
+{
+#ifdef __SANITIZE_THREAD__
+    __tsan_acquire(oriel_thread_slots);
+    __tsan_release(oriel_thread_slots);
+#endif
 }
 
 /** A spin lock between threads. All zeros is unlocked. */

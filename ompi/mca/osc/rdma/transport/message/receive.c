@@ -99,8 +99,10 @@ static oriel_status_t execute_into(oriel_executor_t *executor, const oriel_messa
     unsigned char *results = draft->start + sizeof *header;
     unsigned char *refusal = results + header->result_bytes;
     check->refused = refusal + sizeof check->refusal;
+    oriel_tsan_order_via_origin();
     oriel_status_t status = oriel_execute(
         executor, (oriel_reader_t){frag->body, frag->body_bytes, results, header->result_bytes});
+    oriel_tsan_order_via_origin();
     if (status == ORIEL_STATUS_REFUSED) {
         memcpy(refusal, &check->refusal, sizeof check->refusal);
     } else {

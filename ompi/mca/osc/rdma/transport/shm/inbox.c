@@ -158,8 +158,10 @@ static void serve(const inbox_t *inbox, uint64_t number)
         memcpy(results, reply->payload, sizeof results);
         channel->applied = 0;
     }
+    oriel_tsan_order_via_origin();
     oriel_status_t status =
         in_slot || buffer != NULL ? oriel_execute(&executor.super, reader) : ORIEL_STATUS_NO_MEMORY;
+    oriel_tsan_order_via_origin();
     if (in_slot && reader.result_bytes != 0) {
         oriel_copy(reply->payload, results, reader.result_bytes);
     }
