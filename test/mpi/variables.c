@@ -218,9 +218,11 @@ static void retries_belong_to_their_window(void)
     MPI_T_pvar_handle gets[2];
     for (int i = 0; i < 2; i++) {
         MPI_Win *win = &windows[i].win;
+        /* Taking the lock needs a get, which may be refused too. */
+        epoch_open(&windows[i], LOCK_ALL);
+        EXPECT(get_word(&windows[i], next, 1), 0);
         puts[i] = open_variable("osc_rdma_put_retry_count", MPI_T_PVAR_CLASS_COUNTER, win);
         gets[i] = open_variable("osc_rdma_get_retry_count", MPI_T_PVAR_CLASS_COUNTER, win);
-        epoch_open(&windows[i], LOCK_ALL);
     }
     for (int i = 0; i < 300; i++) {
         put_and_flush(windows[0].win, windows[0].base[next]);
