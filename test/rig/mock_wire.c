@@ -104,7 +104,8 @@ void oriel_wire_watch(oriel_draft_t *draft, atomic_bool *is_being_sent)
     ((sent_t *) draft->descriptor)->is_being_sent = is_being_sent;
 }
 
-void oriel_wire_send(const oriel_draft_t *draft)
+void oriel_wire_send(oriel_draft_t *draft, atomic_bool *is_being_sent)
 {
+    (void) is_being_sent; /* no send is turned down here */
     *link_to(queued++) = (void *) draft->descriptor;
 }

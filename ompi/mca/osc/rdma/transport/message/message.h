@@ -59,9 +59,10 @@ void oriel_message_send_closed(oriel_message_peer_t *remote);
 /** The next reply from this peer. Its contents may be anything. */
 void oriel_message_take_reply(oriel_message_peer_t *remote, const oriel_message_t *reply);
 
-/** Number a message and send it; `header` has all but the window, source and sequence. */
-void oriel_message_send(oriel_message_peer_t *remote, oriel_header_t header,
-                        const oriel_draft_t *draft);
+/** Number a message and pass it to oriel_wire_send; `header` has all but the window, source and
+ *  sequence. */
+void oriel_message_send(oriel_message_peer_t *remote, oriel_header_t header, oriel_draft_t *draft,
+                        atomic_bool *is_being_sent);
 
 /* receive.c: the target's side. */
 

@@ -66,11 +66,11 @@ static void close_frag(oriel_message_peer_t *remote, unsigned flags, oriel_signa
 }
 
 static void reply(oriel_message_peer_t *remote, const oriel_header_t *frag, oriel_status_t status,
-                  const oriel_draft_t *draft)
+                  oriel_draft_t *draft)
 {
     oriel_header_t header = {
         .answers = frag->sequence, .flags = ORIEL_MESSAGE_REPLY, .detail = (uint8_t) status};
-    oriel_message_send(remote, header, draft);
+    oriel_message_send(remote, header, draft, NULL);
 }
 
 static bool reject(oriel_message_peer_t *remote, const oriel_header_t *frag)

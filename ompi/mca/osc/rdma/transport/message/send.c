@@ -231,8 +231,8 @@ bool oriel_message_start(oriel_peer_t *peer, oriel_operation_t *operation)
                || oriel_operation_lacks_memory(peer, operation));
 }
 
-void oriel_message_send(oriel_message_peer_t *remote, oriel_header_t header,
-                        const oriel_draft_t *draft)
+void oriel_message_send(oriel_message_peer_t *remote, oriel_header_t header, oriel_draft_t *draft,
+                        atomic_bool *is_being_sent)
 {
     oriel_window_t *window = remote->super.window;
     ORIEL_ASSERT_HELD(&remote->super.mutex);
@@ -241,7 +241,7 @@ void oriel_message_send(oriel_message_peer_t *remote, oriel_header_t header,
     header.sequence = remote->next_out++;
     memcpy(draft->start, &header, sizeof header);
     oriel_count(&window->stats, ORIEL_MESSAGES_SENT, 1);
-    oriel_wire_send(draft);
+    oriel_wire_send(draft, is_being_sent);
 }
 
 static bool send_frag(oriel_message_peer_t *remote, oriel_frag_t *frag)
@@ -275,7 +275,7 @@ static bool send_frag(oriel_message_peer_t *remote, oriel_frag_t *frag)
                              .flags = frag->flags,
                              .detail = frag->signal,
                              .posts = frag->count};
-    oriel_message_send(remote, header, &draft);
+    oriel_message_send(remote, header, &draft, &frag->is_being_sent);
     return true;
 }
 

@@ -196,9 +196,12 @@ static bool try_send(const oriel_draft_t *draft)
     return status >= 0;
 }
 
-void oriel_wire_send(const oriel_draft_t *draft)
+void oriel_wire_send(oriel_draft_t *draft, atomic_bool *is_being_sent)
 {
     if (!try_send(draft)) {
+        if (is_being_sent != NULL) {
+            oriel_wire_watch(draft, is_being_sent);
+        }
         held_t *held = new_held(0);
         held->draft = *draft;
         oriel_stack_push(&all_held, &held->super);

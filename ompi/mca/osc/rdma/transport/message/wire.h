@@ -46,8 +46,8 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
 /** Have the flag set until the BTL has sent the draft, and needs its payload no more. */
 void oriel_wire_watch(oriel_draft_t *draft, atomic_bool *is_being_sent);
 
-/** Cannot fail: what a BTL turns down for now is sent at a later poll. A broken one ends the job.
- */
-void oriel_wire_send(const oriel_draft_t *draft);
+/** Cannot fail: what a BTL turns down for now is sent at a later poll, and is watched with
+ *  `is_being_sent` unless that is NULL. A broken BTL ends the job. */
+void oriel_wire_send(oriel_draft_t *draft, atomic_bool *is_being_sent);
 
 #endif /* ORIEL_OSC_TRANSPORT_MESSAGE_WIRE_H */
