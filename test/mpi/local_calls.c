@@ -3,7 +3,8 @@
 // run: ranks=2 routes=direct,message,hosts-ucx,strict-tight full
 // run: ranks=3 routes=message args=other_target
 // run: ranks=3 routes=hosts args=other_target full
-// Where RDMA is emulated, an accumulate and MPI_Win_complete do need the target.
+// Where RDMA is emulated, an accumulate does need the target.
+// run: ranks=2 routes=ucp args=complete
 // run: ranks=2 routes=ucp args=flush_local
 // run: ranks=2 routes=ucp args=puts_between_polls full
 // run: ranks=2 routes=ucp args=small_requests full

@@ -118,7 +118,7 @@ ucp_mem_h oriel_ucp_mapping_of(oriel_ucp_handle_t *handle);
  *
  * Every operation that is accepted gets its callback, from a later progress or flush on any thread.
  * For a put that means only that the source is free again; but one of no bytes is a flush, and
- * its callback means that the endpoint's earlier puts have landed. Operations keep no order. */
+ * its callback means that the endpoint's earlier puts have landed. Only a fence orders them. */
 
 typedef enum { ORIEL_UCP_PUT, ORIEL_UCP_GET, ORIEL_UCP_ATOMIC } oriel_ucp_kind_t;
 
@@ -129,6 +129,7 @@ typedef union {
 
 typedef struct {
     oriel_ucp_kind_t kind;
+    bool is_fenced;
     ucp_atomic_op_t atomic;
     oriel_ucp_word_t operand; /* of a compare-and-swap, the value to compare with */
     oriel_ucp_word_t result;  /* where a compare-and-swap first holds the new value */

@@ -1,6 +1,7 @@
 /* The BTL module: Open MPI's calls in the driver's terms, and the order of start and stop. */
 #include "opal/mca/btl/ucp/driver/btl_ucp.h"
 
+#include "opal/mca/common/oriel/btl_extensions.h"
 #include "opal/mca/common/oriel/compat/btl.h"
 #include "opal/runtime/opal_progress.h"
 
@@ -8,8 +9,9 @@ static atomic_bool is_polled;
 
 static int post(oriel_ucp_operation_t operation, oriel_ucp_endpoint_t *endpoint, void *local,
                 uint64_t remote, oriel_ucp_handle_t *local_handle,
-                oriel_ucp_handle_t *remote_handle)
+                oriel_ucp_handle_t *remote_handle, int flags)
 {
+    operation.is_fenced = flags & ORIEL_BTL_FENCE;
     operation.endpoint = endpoint;
     operation.local = local;
     operation.local_handle = local_handle;
@@ -22,10 +24,10 @@ static int put(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void 
                size_t size, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
-    (void) btl, (void) flags, (void) order;
+    (void) btl, (void) order;
     oriel_ucp_operation_t operation = {
         .kind = ORIEL_UCP_PUT, .size = size, .callback = {callback, context, data}};
-    return post(operation, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle, flags);
 }
 
 static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -33,10 +35,10 @@ static int get(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void 
                size_t size, int flags, int order, mca_btl_base_rdma_completion_fn_t callback,
                void *context, void *data)
 {
-    (void) btl, (void) flags, (void) order;
+    (void) btl, (void) order;
     oriel_ucp_operation_t operation = {
         .kind = ORIEL_UCP_GET, .size = size, .callback = {callback, context, data}};
-    return post(operation, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle, flags);
 }
 
 static size_t width_of(int flags)
@@ -84,7 +86,7 @@ static int fetch_and_op(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
     if (operation.atomic == UCP_ATOMIC_OP_LAST || (flags & MCA_BTL_ATOMIC_FLAG_FLOAT)) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    return post(operation, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle, flags);
 }
 
 static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoint, void *local,
@@ -100,7 +102,7 @@ static int compare_swap(mca_btl_base_module_t *btl, oriel_ucp_endpoint_t *endpoi
                                        .result = word_of(value, flags),
                                        .size = width_of(flags),
                                        .callback = {callback, context, data}};
-    return post(operation, endpoint, local, remote, local_handle, remote_handle);
+    return post(operation, endpoint, local, remote, local_handle, remote_handle, flags);
 }
 
 /* Peers need this worker polled, to connect and wherever UCX emulates RMA. None can reach it
@@ -160,6 +162,11 @@ static mca_btl_base_module_t *start(mca_btl_base_component_t *component,
     }
     if (!oriel_ucp.has_device_atomics) {
         module.btl_flags |= ORIEL_BTL_EMULATES_RDMA;
+    }
+    /* UCX's fence does not wait where all operations are messages on one TCP connection. Under
+     * the new protocols it is a flush, and on an adapter it does not order emulated atomics. */
+    if (!oriel_ucp.uses_new_protocols && oriel_ucp.transports.pinning_mds == 0) {
+        module.btl_flags |= ORIEL_BTL_FENCES_WRITES;
     }
     if (oriel_ucp.copies_local_buffers) {
         module.btl_put_local_registration_threshold = SIZE_MAX;

@@ -269,6 +269,10 @@ static ucs_status_ptr_t hand_to_ucx(request_t *request)
     ucp_ep_h connection = operation->endpoint->connection;
     ucp_rkey_h key = request->key->unpacked;
     ucp_request_param_t param = param_for(request);
+    ucs_status_t status = operation->is_fenced ? ucp_worker_fence(oriel_ucp.worker) : UCS_OK;
+    if (status != UCS_OK) {
+        return UCS_STATUS_PTR(status);
+    }
     if (operation->kind == ORIEL_UCP_ATOMIC) {
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE | UCP_OP_ATTR_FIELD_REPLY_BUFFER;
         param.datatype = ucp_dt_make_contig(operation->size);

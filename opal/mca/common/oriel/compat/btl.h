@@ -18,6 +18,10 @@
 /* For Oriel's own BTLs: some of its operations are messages that the target's process answers. */
 #define ORIEL_BTL_EMULATES_RDMA 0x20000000u
 
+/* For btl ucp: an operation with ORIEL_BTL_FENCE, and all after it, follow the endpoint's earlier
+ * puts and atomics at the target; a get also follows its gets. */
+#define ORIEL_BTL_FENCES_WRITES 0x10000000u
+
 static inline bool oriel_btl_is(const mca_btl_base_module_t *btl, const char *name)
 {
     return strcmp(btl->btl_component->btl_version.mca_component_name, name) == 0;

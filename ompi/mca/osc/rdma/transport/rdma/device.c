@@ -123,6 +123,7 @@ static bool start(void)
     device->get_alignment = oriel_max(btl->btl_get_alignment, 1);
     device->get_limit = btl->btl_get_limit & -device->get_alignment;
     device->is_ordered = extended != NULL && (extended->capabilities & ORIEL_BTL_ORDERED);
+    device->fences_writes = btl->btl_flags & ORIEL_BTL_FENCES_WRITES;
     device->puts_need_flush = !oriel_btl_put_completes_remotely(btl);
     device->flushes_by_empty_put = oriel_btl_flushes_by_empty_put(btl);
     device->flush_needs_get = oriel_btl_flush_may_return_early(btl);

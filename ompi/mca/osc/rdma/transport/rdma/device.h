@@ -44,7 +44,8 @@ typedef struct {
     mca_btl_base_module_t *btl; /* NULL if there is none */
     size_t handle_bytes;        /* a multiple of 8; 0 if it needs no registration */
     uint64_t get_alignment, get_limit;
-    bool is_ordered; /* as btl_extensions.h says */
+    bool is_ordered;    /* as btl_extensions.h says */
+    bool fences_writes; /* it is not, but has ORIEL_BTL_FENCES_WRITES */
     bool puts_need_flush, flush_needs_get, has_status, registers_read_only;
     bool flushes_by_empty_put;
     oriel_btl_passive_t passive;

@@ -173,9 +173,10 @@ static bool take_bounce_buffer(oriel_rdma_request_t *request)
 void oriel_queue_post(oriel_rdma_queue_t *queue)
 {
     for (oriel_rdma_request_t *request; (request = queue->unposted) != NULL;) {
-        bool is_fenced = request->order == ORIEL_FENCED && queue->last_to_read > queue->retired;
-        if ((request->order != ORIEL_UNORDERED && !oriel_device.is_ordered
-             && request != queue->first)
+        bool follows_some = request->order != ORIEL_UNORDERED && request != queue->first;
+        bool follows_read = request->order == ORIEL_FENCED && queue->last_to_read > queue->retired;
+        bool is_fenced = oriel_device.fences_writes ? follows_some : follows_read;
+        if ((oriel_device.fences_writes ? follows_read : follows_some && !oriel_device.is_ordered)
             || (request->local == NULL && !take_bounce_buffer(request))) {
             return;
         }
@@ -193,7 +194,10 @@ void oriel_queue_post(oriel_rdma_queue_t *queue)
         request->is_flushed = request->kind != ORIEL_RDMA_PUT || !oriel_device.puts_need_flush;
         queue->unposted = request->next;
         queue->posted++;
-        queue->last_to_read = request->kind != ORIEL_RDMA_PUT ? queue->posted : queue->last_to_read;
+        if (oriel_device.fences_writes ? request->kind == ORIEL_RDMA_GET
+                                       : request->kind != ORIEL_RDMA_PUT) {
+            queue->last_to_read = queue->posted;
+        }
     }
 }
 

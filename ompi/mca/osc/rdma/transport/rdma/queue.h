@@ -19,7 +19,8 @@ typedef enum {
 } oriel_rdma_kind_t;
 
 /** What a request must follow at its target, of the earlier ones in its queue. An ordered device
- *  does that by itself; on any other, the request is posted once all those have retired. */
+ *  does that by itself, and some do it for all but gets. Otherwise the request is posted once all
+ *  those have retired. */
 typedef enum {
     ORIEL_UNORDERED,
     ORIEL_IN_ORDER, /* a get follows all; any other request follows the puts */
@@ -52,7 +53,7 @@ typedef struct oriel_rdma_request {
 typedef struct {
     oriel_rdma_request_t *first, *last, *unposted;
     uint64_t added, posted, retired;
-    uint64_t last_to_read;       /* the count up to the last get or atomic that was posted */
+    uint64_t last_to_read;       /* the count up to the last one posted that only FENCED follows */
     oriel_rdma_request_t *flush; /* under way, for the requests up to `flushing`; or NULL */
     uint64_t flushing;
     oriel_stats_t *stats; /* or NULL */
