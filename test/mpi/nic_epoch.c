@@ -5,10 +5,12 @@
 // run: ranks=3 routes=strict mca=osc_rdma_subscribers=0
 // run: ranks=3 routes=strict mca=osc_rdma_subscribers=1
 // run: ranks=6 routes=strict,strict-tight,strict-mixed mca=osc_rdma_subscribers=2 full
+// run: ranks=2 routes=strict mca=btl_strict_refuse_percent=90 args=under_lock
 // run: ranks=3 routes=ucp full
 #include "support/errors.h"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { OWNER, BYTES = 8192, ROUNDS = 150, CELLS = 16 };
 
@@ -94,6 +96,39 @@ static void churn_in_one_leaf(void)
     close_window(&win);
 }
 
+/* A get is read along with its lock, so it is under way while the owner holds that. */
+static void new_pages_under_own_lock(void)
+{
+    MPI_Win win;
+    MPI_Request readers_done = MPI_REQUEST_NULL;
+    int64_t *words = map_pages(NULL);
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    words[0] = 1;
+    MPI_Win_attach(win, words, BYTES);
+    MPI_Aint base = address_on(OWNER, words);
+    for (int64_t round = 0, value = 0, last = 1; rank != OWNER && round < ROUNDS; round++) {
+        MPI_Win_lock(MPI_LOCK_SHARED, OWNER, 0, win);
+        MPI_Get(&value, 1, WORD, OWNER, base, 1, WORD, win);
+        MPI_Win_unlock(OWNER, win);
+        AT_MOST(last, value);
+        last = value;
+    }
+    MPI_Ibarrier(MPI_COMM_WORLD, &readers_done);
+    for (int done = 0; !done; MPI_Test(&readers_done, &done, MPI_STATUS_IGNORE)) {
+        if (rank == OWNER) {
+            MPI_Win_lock(MPI_LOCK_EXCLUSIVE, OWNER, 0, win);
+            int64_t value = words[0];
+            MPI_Win_detach(win, words);
+            map_pages(words)[0] = value + 1;
+            MPI_Win_attach(win, words, BYTES);
+            MPI_Win_unlock(OWNER, win);
+            usleep(value % 8 * 100);
+        }
+    }
+    MPI_Win_free(&win);
+    munmap(words, BYTES);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -102,6 +137,9 @@ int main(int argc, char **argv)
     }
     if (part("churn")) {
         churn_in_one_leaf();
+    }
+    if (part("under_lock")) {
+        new_pages_under_own_lock();
     }
     return finish();
 }

@@ -440,6 +440,7 @@ static uint64_t await_send(oriel_peer_t *peer, uint64_t ticket, oriel_wait_t *wa
 {
     for (;; oriel_wait_step(wait)) {
         oriel_mutex_lock(&peer->mutex);
+        peer->awaited = oriel_max(peer->awaited, ticket);
         oriel_peer_advance(peer);
         bool is_sent = last_sent(peer) >= ticket;
         uint64_t holder = oriel_min(peer->last_to_hold_buffer, ticket);
@@ -456,7 +457,10 @@ void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t 
     if (flush == ORIEL_LOCALLY) {
         ticket = await_send(peer, ticket, &wait);
     } else if (ORIEL_LOAD(peer->completed) < ticket) {
-        oriel_peer_push(peer);
+        oriel_mutex_lock(&peer->mutex);
+        peer->awaited = oriel_max(peer->awaited, ticket);
+        oriel_peer_advance(peer);
+        oriel_mutex_unlock(&peer->mutex);
     }
     while (ORIEL_LOAD(peer->completed) < ticket) {
         wait_step(peer, &wait);

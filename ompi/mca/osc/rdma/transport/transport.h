@@ -128,6 +128,7 @@ struct oriel_peer {
     uint64_t frag_cost, credit; /* no fragment is added while the first reaches the second */
     oriel_frag_shape_t frag_shape;
     uint64_t started, last_to_hold_buffer; /* tickets */
+    uint64_t awaited; /* a thread stays in a flush until the gets up to this one are complete */
     oriel_operation_t *first_operation, *last_operation;
     uint64_t queued_bytes;
     oriel_completion_list_t awaiting_send, awaiting_completion;

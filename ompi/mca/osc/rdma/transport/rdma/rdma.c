@@ -122,6 +122,10 @@ static void advance(oriel_peer_t *peer)
         oriel_device_poll();
         oriel_queue_progress(queue);
     }
+    if (rdma->prefetch_mark != 0 && oriel_rdma_has_retired(rdma, rdma->prefetch_mark)) {
+        rdma->prefetch_mark = 0;
+        ORIEL_STORE(*oriel_prefetch_word(rdma), *oriel_prefetch_word(rdma) + 1);
+    }
     if (ORIEL_UNLIKELY(owes_posts(rdma)) && has_record(rdma)) {
         (void) oriel_rdma_send_posts(rdma);
     }

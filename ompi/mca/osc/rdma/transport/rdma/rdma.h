@@ -43,6 +43,7 @@ typedef struct oriel_rdma_window {
     oriel_rdma_queue_t invalidations;
     oriel_detached_t *detached; /* oldest first */
     size_t detached_count;
+    unsigned awaiting_prefetches; /* threads in a detach */
 } oriel_rdma_window_t;
 
 /* A fragment's flags. */
@@ -102,6 +103,7 @@ typedef struct {
     oriel_lock_claim_t claim;
     oriel_window_lock_t lock_words; /* as last fetched */
     uint64_t lock_expected, lock_retry_ns;
+    uint64_t prefetch_mark; /* 0 unless this peer has made its `prefetches` word odd */
     oriel_signal_sender_t post_sender, complete_sender;
     _Atomic uint32_t heard[ORIEL_SIGNALS]; /* where signals have no word of their own */
 
@@ -149,6 +151,11 @@ bool oriel_rdma_await_requests(oriel_rdma_peer_t *rdma, oriel_operation_t *opera
 /** Deliver the results of a fragment whose records have all been carried out. */
 void oriel_rdma_finish_frag(oriel_rdma_peer_t *rdma, oriel_frag_t *frag,
                             const unsigned char *results);
+
+ORIEL_INLINE _Atomic uint64_t *oriel_prefetch_word(const oriel_rdma_peer_t *rdma)
+{
+    return &rdma->super.window->rdma->state->prefetches[rdma->super.rank % ORIEL_PREFETCH_WORDS];
+}
 
 /* transfer.c. The first two are the transport's, and are called with no mutex held. */
 int oriel_rdma_issue(oriel_peer_t *peer, const oriel_transfer_t *transfer);

@@ -406,30 +406,71 @@ oriel_table_status_t oriel_rdma_attach(oriel_window_t *window, oriel_region_t re
     return status;
 }
 
-static void invalidate(oriel_rdma_window_t *rdma)
+/** A subscriber that has been told. Its slot may go to another at once. */
+typedef struct {
+    oriel_remote_address_t prefetches;
+    oriel_handle_t handle;
+    uint64_t fetched;
+} told_t;
+
+static uint64_t read_prefetches(oriel_rdma_window_t *rdma, told_t *told)
+{
+    oriel_queue_read(&rdma->invalidations, told->prefetches, &told->fetched, sizeof told->fetched,
+                     ORIEL_IN_ORDER);
+    return rdma->invalidations.added;
+}
+
+/* Returns how many of `told` may be prefetching, which takes an ordered device. */
+static unsigned invalidate(oriel_rdma_window_t *rdma, told_t *told)
 {
     const oriel_window_t *window = rdma->window;
     oriel_subscriptions_t *subscriptions = &rdma->state->subscriptions;
-    size_t word = offsetof(oriel_rdma_state_t, invalidations)
-                  + (size_t) window->rank % ORIEL_INVALIDATION_WORDS * sizeof(uint64_t);
+    size_t word =
+        offsetof(oriel_rdma_state_t, invalidations[window->rank % ORIEL_INVALIDATION_WORDS]);
+    size_t prefetches =
+        offsetof(oriel_rdma_state_t, prefetches[window->rank % ORIEL_PREFETCH_WORDS]);
+    unsigned count = 0;
     oriel_full_fence();
     for (unsigned slot = 0; slot < oriel_settings.subscribers; slot++) {
         uint64_t claim = ORIEL_LOAD(subscriptions->claims[slot]);
-        if ((claim & ORIEL_CLAIM_READY) && claim != ORIEL_LOAD(subscriptions->invalidated[slot])) {
-            const oriel_rdma_extent_t *state =
-                (const oriel_rdma_extent_t *) ((char *) rdma->state
-                                               + oriel_subscriber_offset(slot));
-            oriel_remote_address_t origin = {
-                oriel_device_endpoint(window->win->w_group, (int) (uint32_t) claim - 1),
-                state->address + word, state + 1};
-            if (origin.endpoint == NULL) {
-                oriel_abort("a rank that reaches this one by RDMA cannot be reached in turn");
-            }
-            oriel_queue_add(&rdma->invalidations, origin, 1, ORIEL_UNORDERED);
-            subscriptions->invalidated[slot] = claim;
+        if (!(claim & ORIEL_CLAIM_READY) || claim == ORIEL_LOAD(subscriptions->invalidated[slot])) {
+            continue;
+        }
+        const oriel_rdma_extent_t *state =
+            (const oriel_rdma_extent_t *) ((char *) rdma->state + oriel_subscriber_offset(slot));
+        oriel_remote_address_t origin = {
+            oriel_device_endpoint(window->win->w_group, (int) (uint32_t) claim - 1), state->address,
+            memcpy(&told[count].handle, state + 1, oriel_device.handle_bytes)};
+        if (origin.endpoint == NULL) {
+            oriel_abort("a rank that reaches this one by RDMA cannot be reached in turn");
+        }
+        oriel_queue_add(&rdma->invalidations, oriel_remote_at(origin, word), 1, ORIEL_UNORDERED);
+        subscriptions->invalidated[slot] = claim;
+        if (oriel_device.is_ordered) {
+            told[count].prefetches = oriel_remote_at(origin, prefetches);
+            (void) read_prefetches(rdma, &told[count++]);
         }
     }
     oriel_queue_post(&rdma->invalidations);
+    return count;
+}
+
+/* Another thread's detach may have told the origins that this one would have. */
+static void await_prefetches(oriel_rdma_window_t *rdma, told_t *told, unsigned count)
+{
+    rdma->awaiting_prefetches++;
+    await_invalidations(rdma, count != 0 ? rdma->invalidations.added : 0, UINT64_MAX);
+    for (unsigned i = 0; i < count; i++) {
+        for (uint64_t first = told[i].fetched; first % 2 != 0 && told[i].fetched == first;) {
+            await_invalidations(rdma, read_prefetches(rdma, &told[i]), UINT64_MAX);
+        }
+    }
+    rdma->awaiting_prefetches--;
+    for (oriel_wait_t wait = {0}; rdma->awaiting_prefetches != 0;) {
+        oriel_mutex_unlock(&rdma->window->regions_mutex);
+        oriel_wait_step(&wait);
+        oriel_mutex_lock(&rdma->window->regions_mutex);
+    }
 }
 
 /* Keep the region's handle until the invalidations so far have landed. */
@@ -462,7 +503,8 @@ oriel_table_status_t oriel_rdma_detach(oriel_window_t *window, uint64_t base)
         uint64_t mark_before = rdma->invalidations.added;
         oriel_table_remove(window->table, base);
         if (ORIEL_LOAD(*generation) != generation_before) {
-            invalidate(rdma);
+            told_t told[ORIEL_SUBSCRIBERS_MAX];
+            await_prefetches(rdma, told, invalidate(rdma, told));
         }
         uint64_t mark = rdma->invalidations.added;
         release_later(rdma, region);

@@ -16,6 +16,12 @@
  * word moves, it drops what it has of all owners that share the word. Only NICs write a claim, and
  * only the owner writes `invalidated`. A slot whose two words are equal is free for anyone, so
  * further detaches cost nothing until the origin is back.
+ *
+ * Prefetches. A get that is read along with its lock may meet a detach even in a correct program.
+ * - The origin makes its `prefetches` word odd, fences, and checks its invalidations word. It makes
+ *   the word even once the gets have landed, and stays in MPI until then.
+ * - The owner gets that word after its add. If it is odd, the detach waits until it has changed.
+ * So either the origin sees the invalidation, or the region outlasts the gets.
  */
 #ifndef ORIEL_OSC_TRANSPORT_RDMA_STATE_H
 #define ORIEL_OSC_TRANSPORT_RDMA_STATE_H
@@ -25,6 +31,7 @@
 
 enum {
     ORIEL_INVALIDATION_WORDS = 256,
+    ORIEL_PREFETCH_WORDS = 8,
     ORIEL_SIGNAL_WORDS = 2 * ORIEL_EAGER_RANKS_MAX,
     ORIEL_BARRIER_ROUNDS = 32,
     ORIEL_DIRECTORY_BLOCKS = 20,
@@ -62,7 +69,9 @@ typedef struct {
     /* A hint from a reader that keeps losing to the owner: how long to leave the table alone. */
     _Atomic uint64_t pause_ns;
     oriel_subscriptions_t subscriptions;
-    _Atomic uint64_t invalidations[ORIEL_INVALIDATION_WORDS]; /* by the owner's rank, modulo that */
+    /* By the owner's rank, modulo their number. */
+    _Atomic uint64_t invalidations[ORIEL_INVALIDATION_WORDS];
+    _Atomic uint64_t prefetches[ORIEL_PREFETCH_WORDS];
 } oriel_rdma_state_t;
 
 ORIEL_INLINE size_t oriel_extent_bytes(void)

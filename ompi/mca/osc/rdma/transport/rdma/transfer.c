@@ -553,6 +553,21 @@ bool oriel_rdma_start_transfer(oriel_rdma_peer_t *rdma, oriel_operation_t *opera
     return has_started;
 }
 
+/* state.h has the protocol. The word may be another peer's for now. */
+static bool guard_against_detach(oriel_rdma_peer_t *rdma, const oriel_operation_t *get)
+{
+    if (!rdma->super.window->dynamic) {
+        return true;
+    }
+    if (get->ticket > rdma->super.awaited
+        || (rdma->prefetch_mark == 0 && atomic_fetch_or(oriel_prefetch_word(rdma), 1) % 2 != 0)) {
+        return false;
+    }
+    rdma->prefetch_mark = rdma->queue.added;
+    oriel_full_fence();
+    return oriel_regions_are_current(rdma);
+}
+
 void oriel_rdma_prefetch(oriel_rdma_peer_t *rdma, const oriel_operation_t *lock)
 {
     oriel_operation_t *next = rdma->super.first_operation == lock ? lock->next : NULL;
@@ -565,7 +580,7 @@ void oriel_rdma_prefetch(oriel_rdma_peer_t *rdma, const oriel_operation_t *lock)
         uint64_t address = get != NULL ? get->target.address + base_of(rdma) : 0;
         if (get == NULL || (get->action.traits & ~ORIEL_REQUESTED) != ORIEL_FETCHES
             || !oriel_transfer_is_plain(get) || get->bytes > BOUNCED_PIECE
-            || !oriel_regions_are_current(rdma) || !oriel_regions_find(rdma, address, &region)
+            || !guard_against_detach(rdma, next) || !oriel_regions_find(rdma, address, &region)
             || region.handle == NULL
             || !oriel_range_holds(region.base, region.length, address, get->bytes)) {
             break;
@@ -574,6 +589,7 @@ void oriel_rdma_prefetch(oriel_rdma_peer_t *rdma, const oriel_operation_t *lock)
                          (oriel_remote_address_t){rdma->endpoint, address, region.handle},
                          oriel_pointer(get->result.address), get->bytes, ORIEL_IN_ORDER);
         next->stage = PREFETCHED;
+        rdma->prefetch_mark = rdma->prefetch_mark != 0 ? rdma->queue.added : 0;
     }
     oriel_queue_post(&rdma->queue);
 }
