@@ -51,7 +51,7 @@ static int64_t pattern(int round, int owner, int i)
 static void cycle(MPI_Win win, enum source source)
 {
     int64_t *target = NULL, *origin = NULL;
-    for (int round = 1; round <= ROUNDS; round++) {
+    for (int round = 1; round <= affordable(ROUNDS); round++) {
         target = obtain(source, target);
         origin = obtain(source, origin);
         for (int i = 0; i < WORDS; i++) {

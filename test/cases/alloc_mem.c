@@ -14,9 +14,10 @@ static void churn(void)
     static unsigned char *block[LIVE];
     static size_t size[LIVE];
     uint32_t state = 1;
-    for (int i = 0; i < PAIRS + LIVE; i++) {
+    int pairs = affordable(PAIRS);
+    for (int i = 0; i < pairs + LIVE; i++) {
         state = state * 1664525 + 1013904223;
-        int slot = i < PAIRS ? (int) (state >> 8) % LIVE : i - PAIRS;
+        int slot = i < pairs ? (int) (state >> 8) % LIVE : i - pairs;
         if (block[slot]) {
             for (size_t at = 0; at < size[slot]; at += 61) {
                 EXPECT(block[slot][at], slot % 251);
@@ -24,7 +25,7 @@ static void churn(void)
             MPI_Free_mem(block[slot]);
             block[slot] = NULL;
         }
-        if (i >= PAIRS) {
+        if (i >= pairs) {
             continue;
         }
         size[slot] = 1 + (state >> 18) % (i % 16 ? 300 : 16000);

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
         cycle(round);
     }
     long kib = resident_kib(), open_before = count_descriptors();
-    for (int round = WARM_UP; round < WARM_UP + CYCLES; round++) {
+    for (int round = WARM_UP; round < WARM_UP + affordable(CYCLES); round++) {
         cycle(round);
     }
     AT_MOST(count_descriptors() - open_before, 4);

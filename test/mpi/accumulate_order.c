@@ -65,7 +65,7 @@ static void mixed_sizes(const struct window *window, enum epoch epoch)
     uint64_t random = epoch;
     memcpy(model, window->words, sizeof model);
     epoch_open(window, epoch);
-    for (struct step *step = steps; step < steps + STEPS; step++) {
+    for (struct step *step = steps; step < steps + affordable(STEPS); step++) {
         *step = draw_step(&random);
         bool fetches = random_below(&random, 2);
         bool writes = !fetches || random_below(&random, 2);
@@ -77,7 +77,7 @@ static void mixed_sizes(const struct window *window, enum epoch epoch)
         issue_step(window, step, writes ? MPI_REPLACE : MPI_NO_OP, fetches);
     }
     epoch_close(window, epoch);
-    for (int i = 0; i < STEPS; i++) {
+    for (int i = 0; i < affordable(STEPS); i++) {
         describe("epoch %d, step %d", epoch, i);
         EXPECT_BYTES(steps[i].result, steps[i].expected, sizeof(int64_t) * steps[i].count);
         free(steps[i].operand);

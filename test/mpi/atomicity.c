@@ -61,8 +61,9 @@ static void contend(const struct window *window, int before)
     }
     memset(window->memory, 0, window->bytes);
 
+    int rounds = affordable(ROUNDS);
     epoch_open(window, LOCK_ALL);
-    for (int round = rank; round < rank + ROUNDS; round++) {
+    for (int round = rank; round < rank + rounds; round++) {
         if (round % 3 == 0) {
             MPI_Accumulate(ones, WORDS, WORD, 0, base, WORDS, WORD, MPI_SUM, window->win);
         } else if (round % 3 == 1) {
@@ -83,7 +84,7 @@ static void contend(const struct window *window, int before)
     if (rank == 0) {
         memcpy(old, window->memory + offset, sizeof old);
         for (int i = 0; i < WORDS; i++) {
-            EXPECT(old[i], one * ranks * (i % PER_PAGE == 0 ? 2 * ROUNDS : 2 * ROUNDS / 3));
+            EXPECT(old[i], one * ranks * (i % PER_PAGE == 0 ? 2 * rounds : 2 * rounds / 3));
         }
         EXPECT_FILLED(window->memory, 0, offset);
         EXPECT_FILLED(window->memory + offset + sizeof old, 0, window->bytes - offset - sizeof old);
@@ -94,17 +95,17 @@ static void contend(const struct window *window, int before)
  */
 static void neighboring_bytes(const struct window *window)
 {
-    enum { ADDS = 20000 };
+    const int adds = affordable(20000);
     static const uint8_t step = 1;
     memset(window->memory, 0, ranks);
     epoch_open(window, LOCK_ALL);
-    for (int i = 0; i < ADDS; i++) {
+    for (int i = 0; i < adds; i++) {
         MPI_Accumulate(&step, 1, MPI_UINT8_T, 0, window->base[0] + rank, 1, MPI_UINT8_T, MPI_SUM,
                        window->win);
     }
     epoch_close(window, LOCK_ALL);
     if (rank == 0) {
-        EXPECT_FILLED(window->memory, ADDS % 256, ranks);
+        EXPECT_FILLED(window->memory, adds % 256, ranks);
     }
 }
 

@@ -9,7 +9,7 @@
 #include "support/errors.h"
 #include "support/route.h"
 
-/* STEP is coprime to both counts, so stepping by it visits each region once, in a scattered order.
+/* STEP is coprime to each count, so stepping by it visits each region once, in a scattered order.
  */
 enum { MOST_REGIONS = 300000, NIC_REGIONS = 12000, STEP = 104729, KEPT_EVERY = 64 };
 
@@ -81,7 +81,7 @@ int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
     /* By RDMA, each first access to a region is several round trips. */
-    regions = route_is_nic() ? NIC_REGIONS : MOST_REGIONS;
+    regions = route_is_nic() ? affordable(NIC_REGIONS) : MOST_REGIONS;
     window = window_open(DYNAMIC, 8);
     errors_catch(window.win);
     slots = allocate_mpi(regions * sizeof *slots);

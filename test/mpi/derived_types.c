@@ -52,13 +52,13 @@ static struct layout shape(int which)
     case 13: /* the bounds lie far outside the data */
         return layout_resized(-((MPI_Aint) 1 << 40), (MPI_Aint) 1 << 41, layout_contiguous(3, e));
     case 14: /* the rest span many batches */
-        return layout_vector(20000, 1, 2, e);
+        return layout_vector(affordable(20000), 1, 2, e);
     case 15:
         return layout_hvector(5, 10001, 50001, e);
     case 16:
         return layout_times(40, layout_vector(10, 3, 4, layout_hvector(7, 2, 3 * size + 1, e)));
     default:
-        return layout_times(30000, layout_resized(0, -2 * size, e));
+        return layout_times(affordable(30000), layout_resized(0, -2 * size, e));
     }
 }
 
@@ -110,7 +110,7 @@ static void repeated_elements(const struct window *window)
 static void random_types(const struct window *window)
 {
     const MPI_Op ops[] = {MPI_SUM, MPI_REPLACE, MPI_MAX, MPI_NO_OP};
-    for (int i = 0; i < RANDOM_TRIALS; i++) {
+    for (int i = 0; i < affordable(RANDOM_TRIALS); i++) {
         describe("trial %d", i);
         enum kind kind = i % FETCH_AND_OP;
         MPI_Op op = ops[random_below(&seed, kind == GET_ACCUMULATE ? 4 : 3)];

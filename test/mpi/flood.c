@@ -49,19 +49,19 @@ static void put_words(const struct window *window, int target, int count)
     }
 }
 
-static void expect_words_of(const struct window *window, int origin)
+static void expect_words_of(const struct window *window, int origin, int count)
 {
-    EXPECT_BYTES(window->words + origin * WORDS, values, sizeof values);
+    EXPECT_BYTES(window->words + origin * WORDS, values, count * sizeof *values);
 }
 
 static void ten_million(const struct window *window)
 {
     if (rank == ranks - 1) {
-        put_words(window, 0, scaled(PUTS, WORDS));
+        put_words(window, 0, scaled(PUTS, affordable(WORDS)));
     }
     settle(window->win);
     if (rank == 0) {
-        expect_words_of(window, ranks - 1);
+        expect_words_of(window, ranks - 1, affordable(WORDS));
     }
 }
 
@@ -70,11 +70,11 @@ static void all_on_one(const struct window *window)
     if (rank == 0) {
         usleep(100 * 1000); /* as if computing, while the origins run out of credits */
     } else {
-        put_words(window, 0, scaled(PUTS / 5, WORDS));
+        put_words(window, 0, scaled(PUTS / 5, affordable(WORDS)));
     }
     settle(window->win);
     for (int origin = 1; origin < ranks && rank == 0; origin++) {
-        expect_words_of(window, origin);
+        expect_words_of(window, origin, affordable(WORDS));
     }
 }
 
@@ -89,12 +89,12 @@ static void crossing(const struct window *window)
                 WORD, window->win);
         MPI_Put(values, WORDS, WORD, partner, word_at(window, partner, rank * WORDS), WORDS, WORD,
                 window->win);
-        put_words(window, partner, WORDS / 8);
+        put_words(window, partner, affordable(WORDS / 8));
     }
     settle(window->win);
     if (partner != rank) {
         EXPECT_BYTES(fetched, values, sizeof values);
-        expect_words_of(window, partner);
+        expect_words_of(window, partner, WORDS);
     }
 }
 

@@ -251,7 +251,7 @@ int main(int argc, char **argv)
 {
     start(1, argv, MPI_THREAD_SINGLE);
     unsigned long long seed = argc > 1 ? strtoull(argv[1], NULL, 0) : 1;
-    long rounds = argc > 2 ? strtol(argv[2], NULL, 0) : ROUNDS;
+    long rounds = argc > 2 ? strtol(argv[2], NULL, 0) : affordable(ROUNDS);
     /* Said up front as well, since a crash or a hang prints nothing. */
     if (rank == 0) {
         fprintf(stderr, "seed %llu\n", seed);

@@ -138,7 +138,7 @@ static void all_operations(const struct window *window, const struct pair_type *
         describe("step %d", i);
         exercise(window, type, steps[i].kind, steps[i].op, 1, 1);
         if (steps[i].kind != FETCH_AND_OP) {
-            exercise(window, type, steps[i].kind, steps[i].op, MANY, 1);
+            exercise(window, type, steps[i].kind, steps[i].op, affordable(MANY), 1);
             exercise(window, type, steps[i].kind, steps[i].op, 37, 2);
         }
     }

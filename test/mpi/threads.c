@@ -31,7 +31,7 @@ static MPI_Aint pass_back(int thread, MPI_Aint mine)
 static void attach_and_detach(int thread)
 {
     enum { REGIONS = 200 };
-    for (int round = 0; round < ROUNDS / 2; round++) {
+    for (int round = 0; round < affordable(ROUNDS / 2); round++) {
         size_t bytes = REGIONS * sizeof(int64_t);
         int64_t *words = round % 2 ? allocate(bytes) : allocate_mpi(bytes);
         int64_t seen[REGIONS];

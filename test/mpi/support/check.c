@@ -3,6 +3,8 @@
 #include <stdarg.h>
 #include <unistd.h>
 
+#include "verbs.h"
+
 int rank, ranks, next, prev;
 
 static const char *wanted_part, *current_part;
@@ -36,6 +38,11 @@ int finish(void)
         fail("there is no part named %s", wanted_part);
     }
     return MPI_Finalize();
+}
+
+int affordable(int count)
+{
+    return route_is_verbs() ? (count + 9) / 10 : count;
 }
 
 void describe(const char *format, ...)

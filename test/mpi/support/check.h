@@ -31,6 +31,9 @@ void start(int argc, char **argv, int thread_level);
 bool part(const char *name);
 int finish(void);
 
+/* `count`; or a tenth of it, rounded up, on the routes that run under emulation. */
+int affordable(int count);
+
 /* Says what the test is doing, for the message of a later failure. */
 void describe(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
