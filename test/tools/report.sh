@@ -112,6 +112,18 @@ output_lacks "of the time went"
 succeeds "${run[@]}" -n 2 --report "$reported" tiny often
 output_lacks "of the time went"
 
+# A device serves a computing target; UCX on TCP only looks like one.
+succeeds "${run[@]}" -n 2 --report "${strict[@]}" "$reported" late passive
+output_has "100% rdma"
+output_lacks "emulated"
+output_lacks "progress-thread"
+if [[ -f $build/lib/oriel/mca_btl_ucp.so ]]; then
+    UCX_TLS=tcp,self UCX_NET_DEVICES=lo succeeds "${run[@]}" -n 2 --report --mca pml ob1 \
+        --mca osc_rdma_link nic --mca btl self,vader,ucp "$reported" late passive
+    output_has "100% rdma; RDMA is emulated, so it needs its target in MPI"
+    output_has "use orielrun --progress-thread"
+fi
+
 if "$root/test/hosts" true 2>/dev/null; then
     succeeds "$root/test/hosts" "$orielrun" --report -n 2 -H nodeb,nodec --mca btl self,tcp \
         "$reported" late passive

@@ -144,6 +144,9 @@ static void print_text_routes(FILE *out, const oriel_row_t *row)
             before = ", ";
         }
     }
+    if (row->stats.events[ORIEL_EMULATED_OPERATIONS] != 0) {
+        PRINT("; RDMA is emulated, so it needs its target in MPI");
+    }
 }
 
 static void print_text_row(FILE *out, const oriel_summary_t *summary, const oriel_row_t *row)
