@@ -120,7 +120,7 @@ static int issue(job_t *job, unsigned index, oriel_transfer_t piece)
 
 static int await(job_t *job, slot_t *slot)
 {
-    oriel_wait_t wait = {.on_network = job->peer->transport->on_network};
+    oriel_wait_t wait = {.arrival = job->peer->transport->arrival};
     if (slot->completion.is_taken && !ORIEL_LOAD(slot->is_free)) {
         oriel_peer_push(job->peer);
     }

@@ -64,9 +64,7 @@ void oriel_accelerator_unexport(oriel_window_t *window, uint64_t base)
 
 void oriel_accelerator_close(oriel_window_t *window)
 {
-    if (ORIEL_LOAD(window->has_gpu_copies)) {
-        oriel_accelerator_finish_copies();
-    }
+    oriel_flush_gpu_copies(window);
     oriel_gpu_exports_destroy(window->gpu_exports);
 }
 

@@ -174,8 +174,8 @@ ORIEL_INLINE void complete(oriel_module_t *module)
     }
     for (int i = 0; i < started->count; i++) {
         oriel_peer_t *peer = started->peers[i];
-        bool awaits_check =
-            peer->transport->on_network && !oriel_errors_are_fatal(module->window.win);
+        bool awaits_check = peer->transport->arrival == ORIEL_BY_MESSAGE
+                            && !oriel_errors_are_fatal(module->window.win);
         oriel_peer_flush(peer, awaits_check ? ORIEL_AT_TARGET : ORIEL_LOCALLY);
     }
 }

@@ -71,13 +71,6 @@ ORIEL_INLINE int oriel_finish_sync(oriel_module_t *module, int error)
 
 /* No mutex is held when the rest are called. */
 
-ORIEL_INLINE void oriel_flush_gpu_copies(const oriel_window_t *window)
-{
-    if (ORIEL_UNLIKELY(ORIEL_LOAD(window->has_gpu_copies))) {
-        oriel_accelerator_finish_copies();
-    }
-}
-
 /** Flush a peer, or all of them, and the copies that a GPU has under way. */
 ORIEL_INLINE void oriel_epoch_flush(oriel_peer_t *peer, oriel_flush_t flush)
 {

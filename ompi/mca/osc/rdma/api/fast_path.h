@@ -2,7 +2,7 @@
  * peer, from host memory.
  *
  * It is inlined in each entry point. For a word in the region that was hit last it makes no call,
- * and otherwise only one, as its last step, so that the entry point saves no registers. On
+ * and otherwise only one, as its last step, so that the entry point saves few registers. On
  * mapped memory it takes no mutex, and writes nothing that another thread reads.
  */
 #ifndef ORIEL_OSC_API_FAST_PATH_H

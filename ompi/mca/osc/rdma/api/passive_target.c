@@ -71,6 +71,16 @@ int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
                : lock(module, exclusive, rank, assertion);
 }
 
+ORIEL_INLINE void flush_and_poll(oriel_peer_t *peer, oriel_flush_t completion)
+{
+    oriel_flush_gpu_copies(peer->window);
+    if (oriel_peer_is_idle(peer)) {
+        oriel_progress_if_due();
+    } else {
+        oriel_peer_await_ticket(peer, ORIEL_LOAD(peer->issued), completion);
+    }
+}
+
 int oriel_unlock(int rank, ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
@@ -84,7 +94,7 @@ int oriel_unlock(int rank, ompi_win_t *win)
     } else {
         oriel_peer_unlock(peer, peer->sync.lock == ORIEL_LOCK_EXCLUSIVE);
     }
-    oriel_epoch_flush(peer, ORIEL_AT_TARGET);
+    flush_and_poll(peer, ORIEL_AT_TARGET);
     oriel_context_t *context = oriel_context();
     if (context->requested_lock.ticket != 0 && context->requested_lock.rank == rank
         && context->requested_lock.window_key == module->window.key) {
@@ -96,7 +106,6 @@ int oriel_unlock(int rank, ompi_win_t *win)
         ORIEL_STORE(module->access, ORIEL_ACCESS_NONE);
     }
     oriel_mutex_unlock(&module->lock_mutex);
-    oriel_progress_if_due();
     return oriel_finish_sync(module, MPI_SUCCESS);
 }
 
@@ -220,7 +229,7 @@ static int flush_rank(oriel_module_t *module, int rank, oriel_flush_t completion
                     ? MPI_SUCCESS
                     : find_flushed(module, rank, completion, &peer);
     if (error == MPI_SUCCESS) {
-        oriel_epoch_flush(peer, completion);
+        flush_and_poll(peer, completion);
     }
     return error;
 }
@@ -231,7 +240,6 @@ static ORIEL_NOINLINE int flush_fully(oriel_module_t *module, int rank, oriel_fl
     if (completion == ORIEL_AT_TARGET) {
         oriel_full_fence();
     }
-    oriel_progress_if_due();
     return oriel_finish_sync(module, error);
 }
 

@@ -10,8 +10,9 @@
 
 enum {
     MAX_POLLERS = 5, /* active peers, three transports and GPU copies */
-    /* A peer on another core answers within the first steps, which opal_progress would slow. */
+    /* Another core, or a NIC, answers within the first steps, which opal_progress would slow. */
     EAGER_STEPS = 64,
+    EAGER_RDMA_STEPS = 512,
     STEPS_PER_OPAL_PROGRESS = 16,
     /* Open MPI yields only if it knows that ranks outnumber cores, and often it does not. */
     YIELD_AFTER_NS = 100 * 1000,
@@ -172,8 +173,6 @@ static void note_activity(oriel_context_t *context)
 static bool give_way(oriel_wait_t *wait)
 {
     uint64_t now = oriel_clock_ns();
-    /* Open MPI's progress has just run, which spares the call that is waiting another round. */
-    oriel_context()->next_opal_progress_ns = now + IDLE_GAP_MAX_NS / 4;
     wait->since_ns = wait->since_ns != 0 ? wait->since_ns : now;
     if (now - wait->since_ns <= YIELD_AFTER_NS) {
         return false;
@@ -193,11 +192,16 @@ static bool give_way(oriel_wait_t *wait)
 void oriel_wait_step(oriel_wait_t *wait)
 {
     unsigned step = ++wait->steps;
-    bool due = step % STEPS_PER_OPAL_PROGRESS == 0 && (wait->on_network || step >= EAGER_STEPS);
+    bool by_message = wait->arrival == ORIEL_BY_MESSAGE;
+    bool due = step % STEPS_PER_OPAL_PROGRESS == 0
+               && (by_message
+                   || step >= (wait->arrival == ORIEL_BY_RDMA && !opal_progress_yield_when_idle
+                                   ? EAGER_RDMA_STEPS
+                                   : EAGER_STEPS));
     if (step == 1 && oriel_has_threads()) {
         note_activity(oriel_context());
     }
-    if (!due && !wait->on_network) {
+    if (!due && !by_message) {
         run_pollers();
         oriel_spin_pause();
         return;

@@ -23,9 +23,12 @@ void oriel_progress_stop(void);
  *  asks for it and it is not running. Returns 0 or an errno value. */
 int oriel_progress_start_thread(void);
 
+/** How what is awaited arrives. Only messages need Open MPI's progress. */
+typedef enum { ORIEL_BY_SHM, ORIEL_BY_RDMA, ORIEL_BY_MESSAGE } oriel_arrival_t;
+
 /** The state of one wait. All zeros starts a wait for something that happens in shared memory. */
 typedef struct {
-    bool on_network; /* what is awaited arrives through Open MPI's progress */
+    oriel_arrival_t arrival;
     unsigned steps;
     uint64_t since_ns;
     uint64_t others_activity;

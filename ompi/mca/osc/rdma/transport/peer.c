@@ -421,7 +421,7 @@ int oriel_peer_submit(oriel_peer_t *peer, oriel_operation_t *operation)
     }
     activate(peer);
     oriel_mutex_unlock(&peer->mutex);
-    for (oriel_wait_t wait = {.on_network = peer->transport->on_network};
+    for (oriel_wait_t wait = {.arrival = peer->transport->arrival};
          queued == operation && !ORIEL_LOAD(operation->has_started);) {
         wait_step(peer, &wait);
     }
@@ -453,7 +453,7 @@ static uint64_t await_send(oriel_peer_t *peer, uint64_t ticket, oriel_wait_t *wa
 
 void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t flush)
 {
-    oriel_wait_t wait = {.on_network = peer->transport->on_network};
+    oriel_wait_t wait = {.arrival = peer->transport->arrival};
     if (flush == ORIEL_LOCALLY) {
         ticket = await_send(peer, ticket, &wait);
     } else if (ORIEL_LOAD(peer->completed) < ticket) {
@@ -462,6 +462,10 @@ void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t 
         oriel_peer_advance(peer);
         oriel_mutex_unlock(&peer->mutex);
     }
+    /* While the answer is on its way, this costs nothing. A wait for messages polls anyway. */
+    if (wait.arrival != ORIEL_BY_MESSAGE || ORIEL_LOAD(peer->completed) >= ticket) {
+        oriel_progress_if_due();
+    }
     while (ORIEL_LOAD(peer->completed) < ticket) {
         wait_step(peer, &wait);
     }
@@ -469,7 +473,7 @@ void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t 
 
 void oriel_peer_await_signal(oriel_peer_t *peer, oriel_signal_t signal, uint32_t count)
 {
-    oriel_wait_t wait = {.on_network = peer->transport->on_network};
+    oriel_wait_t wait = {.arrival = peer->transport->arrival};
     while (!oriel_peer_has_signaled(peer, signal, count)) {
         oriel_wait_step(&wait);
     }

@@ -52,8 +52,8 @@ enum { ORIEL_DECLINED = -1 };
 
 typedef struct oriel_transport {
     const char *name;
-    bool on_network; /* its answers come through opal_progress, and its targets check ranges */
-    bool takes_gpu_buffers; /* `issue` may be offered a plain put or get with ORIEL_GPU_ORIGIN */
+    oriel_arrival_t arrival; /* of its answers; with messages, its targets check ranges */
+    bool takes_gpu_buffers;  /* `issue` may be offered a plain put or get with ORIEL_GPU_ORIGIN */
 
     /* These are called with no mutex held, and may wait. An int is an MPI error class that has been
      * reported. Only `quiesce`, `destroy`, `attach`, `detach` and `issue_atomic` may be NULL. */
@@ -162,7 +162,7 @@ int oriel_peer_submit(oriel_peer_t *peer, oriel_operation_t *operation);
 /** Send what can be sent. */
 void oriel_peer_push(oriel_peer_t *peer);
 
-/** Wait until the operations up to that ticket have got that far. */
+/** Wait until the operations up to that ticket have got that far. It counts as a poll. */
 void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t flush);
 
 /** Likewise all that any thread has issued so far. */

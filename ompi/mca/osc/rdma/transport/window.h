@@ -6,6 +6,7 @@
 #ifndef ORIEL_OSC_TRANSPORT_WINDOW_H
 #define ORIEL_OSC_TRANSPORT_WINDOW_H
 
+#include "ompi/mca/osc/rdma/accelerator/accelerator.h"
 #include "ompi/mca/osc/rdma/transport/transport.h"
 
 /** A rank of the window whose control block is mapped here; the caller is one too. */
@@ -131,6 +132,13 @@ ORIEL_INLINE int oriel_window_issue(oriel_peer_t *peer, const oriel_transfer_t *
 /** Flush all peers. It returns at once if `spared`, which may be NULL, is the only one with
  *  operations under way, and they hold no buffer of the program's. */
 void oriel_window_flush(oriel_window_t *window, oriel_flush_t flush, oriel_peer_t *spared);
+
+ORIEL_INLINE void oriel_flush_gpu_copies(const oriel_window_t *window)
+{
+    if (ORIEL_UNLIKELY(ORIEL_LOAD(window->has_gpu_copies))) {
+        oriel_accelerator_finish_copies();
+    }
+}
 
 /** Under the peer's mutex, before it gets a ticket. */
 void oriel_window_note_busy(oriel_peer_t *peer);

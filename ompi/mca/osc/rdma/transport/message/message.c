@@ -115,7 +115,7 @@ static int create(oriel_window_t *window, oriel_wireup_t *wireup, int error)
 
 const oriel_transport_t oriel_message_transport = {
     .name = "message",
-    .on_network = true,
+    .arrival = ORIEL_BY_MESSAGE,
     .create = create,
     .finalize = oriel_wire_stop,
     .add_peer = add_peer,

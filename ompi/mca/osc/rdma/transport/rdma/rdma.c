@@ -374,6 +374,7 @@ static void finalize(void)
 
 const oriel_transport_t oriel_rdma_transport = {
     .name = "rdma",
+    .arrival = ORIEL_BY_RDMA,
     .takes_gpu_buffers = true,
     .create = create,
     .quiesce = quiesce,

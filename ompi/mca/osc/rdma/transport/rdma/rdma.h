@@ -223,9 +223,12 @@ typedef enum { ORIEL_RING_TOOK_IT, ORIEL_RING_NOT_YET, ORIEL_RING_DECLINES } ori
 /** Offer the ring the oldest fragment that is still to be carried out. */
 oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag);
 
-/** Before a round of that many blocks: ask whether a target that was away is back, if the round
- *  costs much more than asking, and otherwise now and then. */
-void oriel_ring_probe(oriel_rdma_peer_t *rdma, unsigned blocks);
+/** As far as the last claim-back or probe has shown. */
+bool oriel_ring_target_is_away(oriel_rdma_peer_t *rdma);
+
+/** Before moving that many blocks without the target: ask whether one that was away is back, if
+ *  they cost much more than asking, and otherwise now and then. */
+void oriel_ring_probe(oriel_rdma_peer_t *rdma, uint64_t blocks);
 
 bool oriel_ring_is_in_use(const oriel_rdma_peer_t *rdma);
 

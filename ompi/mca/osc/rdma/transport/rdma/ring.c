@@ -24,6 +24,7 @@ enum {
     /* From here on, a fragment is worth the round trip that taking a ring costs. */
     COSTLY_BLOCKS = 16,
     COSTLY_BYTES = 32 << 10,
+    PROBED_BLOCKS = 128, /* beside so many requests, one more costs nothing */
     KEPT_IDLE_NS = 2000 * 1000,
     LONGEST_PATIENCE_NS = 1000 * 1000,
     FRAGS_PER_RETRY = 32,
@@ -160,6 +161,11 @@ static bool post(oriel_rdma_peer_t *rdma, oriel_frag_t *frag)
     return true;
 }
 
+bool oriel_ring_target_is_away(oriel_rdma_peer_t *rdma)
+{
+    return rdma->ring.believes_away &= rdma->ring.away != 0;
+}
+
 /* A reply has all of a fragment's results, so one that is partly done must have none. */
 oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag)
 {
@@ -168,8 +174,7 @@ oriel_ring_answer_t oriel_ring_offer(oriel_rdma_peer_t *rdma, oriel_frag_t *frag
     if (ring->state >= CANCELLING) {
         return ORIEL_RING_NOT_YET;
     }
-    ring->believes_away &= ring->away != 0;
-    if (ring->believes_away || (frag->flags & ORIEL_FRAG_NOT_FOR_RING)
+    if (oriel_ring_target_is_away(rdma) || (frag->flags & ORIEL_FRAG_NOT_FOR_RING)
         || !(is_needed || (frag->flags & ORIEL_FRAG_NEEDS_SEVERAL))
         || (frag->applied != 0 && frag->result_bytes != 0)) {
         return ORIEL_RING_DECLINES;
@@ -315,10 +320,10 @@ void oriel_ring_advance(oriel_rdma_peer_t *rdma)
     }
 }
 
-void oriel_ring_probe(oriel_rdma_peer_t *rdma, unsigned blocks)
+void oriel_ring_probe(oriel_rdma_peer_t *rdma, uint64_t blocks)
 {
     oriel_ring_user_t *ring = &rdma->ring;
-    if (ring->believes_away && (--ring->rounds_until_probe == 0 || blocks >= COSTLY_BLOCKS)) {
+    if (ring->believes_away && (--ring->rounds_until_probe == 0 || blocks >= PROBED_BLOCKS)) {
         ring->rounds_until_probe = ring->probe_interval =
             oriel_min(ring->probe_interval + FIRST_PROBE_INTERVAL, LONGEST_PROBE_INTERVAL);
         oriel_queue_read(&rdma->queue, in_area(rdma, &oriel_device.area->away), &ring->away,

@@ -104,10 +104,18 @@ static bool check_range(oriel_rdma_peer_t *rdma, oriel_operation_t *operation)
     return check_blocks(rdma, operation);
 }
 
-static bool has_small_blocks(oriel_walk_t *walk)
+/* Without the target, small blocks can share a get, but never a put. */
+static bool batches_blocks(oriel_rdma_peer_t *rdma, oriel_walk_t *walk)
 {
     uint64_t length = oriel_cursor_ahead(&walk->target).length;
-    return length < SMALL_BLOCK_BYTES && walk->left >= MANY_BLOCKS * length;
+    if (length >= SMALL_BLOCK_BYTES || walk->left < MANY_BLOCKS * length) {
+        return false;
+    }
+    if ((walk->transfer->action.traits & ORIEL_FETCHES) || !oriel_ring_target_is_away(rdma)) {
+        return true;
+    }
+    oriel_ring_probe(rdma, walk->left / length);
+    return false;
 }
 
 /* A BTL that takes GPU memory says nothing of its atomics. */
@@ -129,7 +137,7 @@ static bool choose_way(oriel_rdma_peer_t *rdma, oriel_operation_t *operation)
         rdma->findings & UNREGISTERED ? FORWARDS
         : is_native                   ? NATIVE
         : (transfer->action.traits & ORIEL_ATOMIC) || transfer->result.layout != NULL
-                || (transfer->target.layout != NULL && has_small_blocks(operation->walk))
+                || (transfer->target.layout != NULL && batches_blocks(rdma, operation->walk))
             ? ENCODES
             : MOVES;
     rdma->bounced_bytes = 0;
