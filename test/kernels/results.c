@@ -111,7 +111,11 @@ static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_
     }
     memcpy(expected, actual, AREA);
 
-    oriel_elements[element].kernels[operation](actual + start, operand, bytes);
+    /* As equal blocks that touch; test/mpi/derived_types.c has those with gaps. */
+    size_t count = 1 + random_word() % 4;
+    count = bytes % (count * oriel_elements[element].size) == 0 ? count : 1;
+    oriel_elements[element].kernels[operation](actual + start, operand, bytes / count, count,
+                                               (ptrdiff_t) (bytes / count));
 
     bool computes_reals = !is_integer(element) && operation <= ORIEL_PROD;
     for (size_t at = start; at < start + bytes; at += size) {

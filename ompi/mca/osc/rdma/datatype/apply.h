@@ -105,7 +105,7 @@ ORIEL_INLINE void oriel_reduce(oriel_action_t action, void *target, const void *
     if (action.operation == ORIEL_REPLACE) {
         oriel_copy(target, operand, bytes);
     } else if (action.operation != ORIEL_NO_OP) {
-        oriel_kernel_of(action)(target, operand, bytes);
+        oriel_kernel_of(action)(target, operand, bytes, 1, 0);
     }
     if (in_place) {
         memcpy(result, old, bytes);

@@ -2,12 +2,17 @@
 
 #include <stdlib.h>
 
+/* A size known at compile time makes a copy a few loads and stores. A block of up to twice that
+ * size is two such copies, which overlap. */
 ORIEL_INLINE void copy_each(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
-                            size_t length, uint64_t count)
+                            uint64_t length, uint64_t count, size_t size)
 {
 #pragma GCC unroll 4
     for (uint64_t i = 0; i < count; i++) {
-        memmove(oriel_pointer(to), oriel_pointer(from), length);
+        memcpy(oriel_pointer(to), oriel_pointer(from), size);
+        if (length != size) {
+            memcpy(oriel_pointer(to + length - size), oriel_pointer(from + length - size), size);
+        }
         to += (uint64_t) to_stride;
         from += (uint64_t) from_stride;
     }
@@ -16,25 +21,20 @@ ORIEL_INLINE void copy_each(uint64_t to, int64_t to_stride, uint64_t from, int64
 void oriel_copy_blocks(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
                        uint64_t length, uint64_t count)
 {
-    /* A length known at compile time makes each block a load and a store. */
-    switch (length) {
-    case 1:
-        copy_each(to, to_stride, from, from_stride, 1, count);
-        break;
-    case 2:
-        copy_each(to, to_stride, from, from_stride, 2, count);
-        break;
-    case 4:
-        copy_each(to, to_stride, from, from_stride, 4, count);
-        break;
-    case 8:
-        copy_each(to, to_stride, from, from_stride, 8, count);
-        break;
-    case 16:
-        copy_each(to, to_stride, from, from_stride, 16, count);
-        break;
-    default:
-        copy_each(to, to_stride, from, from_stride, length, count);
+#define COPY_IF_UNDER_TWICE(size)                                         \
+    if (length / 2 < (size)) {                                            \
+        copy_each(to, to_stride, from, from_stride, length, count, size); \
+        return;                                                           \
+    }
+    COPY_IF_UNDER_TWICE(1);
+    COPY_IF_UNDER_TWICE(2);
+    COPY_IF_UNDER_TWICE(4);
+    COPY_IF_UNDER_TWICE(8);
+    COPY_IF_UNDER_TWICE(16);
+    COPY_IF_UNDER_TWICE(32);
+    COPY_IF_UNDER_TWICE(64);
+    for (uint64_t i = 0; i < count; i++) {
+        memmove(oriel_pointer(to + i * to_stride), oriel_pointer(from + i * from_stride), length);
     }
 }
 

@@ -17,13 +17,19 @@ oriel_vectors_t oriel_vectors = ORIEL_BASELINE;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types and names. */
 
-/* A VECTORIZED kernel is its plain loop, compiled once for each set of instructions. One element
- * skips the choice and the loop's prologue. */
-#define VARIANT(name, set, ...)                                                              \
-    __attribute__((__VA_ARGS__)) static void name##_##set(void *target, const void *operand, \
-                                                          size_t bytes)                      \
-    {                                                                                        \
-        name##_loop(target, operand, bytes);                                                 \
+#define PARAMETERS void *target, const void *operand, size_t bytes, size_t count, ptrdiff_t stride
+#define EACH_BLOCK(name, length)                                    \
+    for (size_t i = 0; i < count; i++) {                            \
+        name##_loop((char *) target + (ptrdiff_t) i * stride,       \
+                    (const char *) operand + i * (length), length); \
+    }
+
+/* A VECTORIZED kernel is its plain loop, compiled once for each set of instructions. Blocks of one
+ * element skip the choice and the loop's prologue. */
+#define VARIANT(name, set, ...)                                       \
+    __attribute__((__VA_ARGS__)) static void name##_##set(PARAMETERS) \
+    {                                                                 \
+        EACH_BLOCK(name, bytes)                                       \
     }
 
 #if defined(__x86_64__)
@@ -51,21 +57,21 @@ __attribute__((constructor)) static void choose_vectors(void)
 #define CHOSEN(name) name##_baseline
 #endif
 
-#define VECTORIZED(name, size)                                        \
-    VARIANTS(name)                                                    \
-    static void name(void *target, const void *operand, size_t bytes) \
-    {                                                                 \
-        if (bytes == size) {                                          \
-            name##_loop(target, operand, size);                       \
-        } else {                                                      \
-            CHOSEN(name)(target, operand, bytes);                     \
-        }                                                             \
+#define VECTORIZED(name, size)                                   \
+    VARIANTS(name)                                               \
+    static void name(PARAMETERS)                                 \
+    {                                                            \
+        if (bytes == size) {                                     \
+            EACH_BLOCK(name, size)                               \
+        } else {                                                 \
+            CHOSEN(name)(target, operand, bytes, count, stride); \
+        }                                                        \
     }
 
-#define SCALAR(name, size)                                            \
-    static void name(void *target, const void *operand, size_t bytes) \
-    {                                                                 \
-        name##_loop(target, operand, bytes);                          \
+#define SCALAR(name, size)       \
+    static void name(PARAMETERS) \
+    {                            \
+        EACH_BLOCK(name, bytes)  \
     }
 
 #define KERNEL(kind, name, type, result_of_a_and_b)                                \
@@ -92,25 +98,20 @@ __attribute__((constructor)) static void choose_vectors(void)
     ORDER_KERNELS(kind, name, type)
 
 /* Signed integers share the unsigned kernels, which wrap, for all but their order. */
-#define INTEGER_KERNELS(bits)                                                \
-    KERNEL(VECTORIZED, sum_##bits, uint##bits##_t, a + b)                    \
-    KERNEL(VECTORIZED, prod_##bits, uint##bits##_t, 1U * a * b)              \
-    KERNEL(VECTORIZED, land_##bits, uint##bits##_t, !!a & !!b)               \
-    KERNEL(VECTORIZED, lor_##bits, uint##bits##_t, !!a | !!b)                \
-    KERNEL(VECTORIZED, lxor_##bits, uint##bits##_t, !!a ^ !!b)               \
-    KERNEL(VECTORIZED, band_##bits, uint##bits##_t, (a) & (b))               \
-    KERNEL(VECTORIZED, bor_##bits, uint##bits##_t, a | b)                    \
-    KERNEL(VECTORIZED, bxor_##bits, uint##bits##_t, a ^ b)                   \
-    ORDER_KERNELS(VECTORIZED, uint##bits, uint##bits##_t)                    \
-    ORDER_KERNELS(VECTORIZED, int##bits, int##bits##_t)                      \
-    static void swap_##bits(void *target, const void *operand, size_t bytes) \
-    {                                                                        \
-        (void) bytes;                                                        \
-        compare_swap(target, operand, sizeof(uint##bits##_t));               \
-    }
+#define INTEGER_KERNELS(bits)                                   \
+    KERNEL(VECTORIZED, sum_##bits, uint##bits##_t, a + b)       \
+    KERNEL(VECTORIZED, prod_##bits, uint##bits##_t, 1U * a * b) \
+    KERNEL(VECTORIZED, land_##bits, uint##bits##_t, !!a & !!b)  \
+    KERNEL(VECTORIZED, lor_##bits, uint##bits##_t, !!a | !!b)   \
+    KERNEL(VECTORIZED, lxor_##bits, uint##bits##_t, !!a ^ !!b)  \
+    KERNEL(VECTORIZED, band_##bits, uint##bits##_t, (a) & (b))  \
+    KERNEL(VECTORIZED, bor_##bits, uint##bits##_t, a | b)       \
+    KERNEL(VECTORIZED, bxor_##bits, uint##bits##_t, a ^ b)      \
+    ORDER_KERNELS(VECTORIZED, uint##bits, uint##bits##_t)       \
+    ORDER_KERNELS(VECTORIZED, int##bits, int##bits##_t)
 
 #define LOCATION_KERNEL(name, pair, beats)                                          \
-    static void name(void *target, const void *operand, size_t bytes)               \
+    ORIEL_INLINE void name##_loop(void *target, const void *operand, size_t bytes)  \
     {                                                                               \
         pair *to = target;                                                          \
         const pair *from = operand;                                                 \
@@ -120,7 +121,8 @@ __attribute__((constructor)) static void choose_vectors(void)
                 to[i] = from[i];                                                    \
             }                                                                       \
         }                                                                           \
-    }
+    }                                                                               \
+    SCALAR(name, sizeof(pair))
 
 #define PAIR_KERNELS(name, value_type, index_type)      \
     typedef struct __attribute__((packed, may_alias)) { \
@@ -131,25 +133,23 @@ __attribute__((constructor)) static void choose_vectors(void)
     LOCATION_KERNEL(minloc_##name, name##_t, <)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-static void replace(void *target, const void *operand, size_t bytes)
+#define replace_loop oriel_copy
+
+ORIEL_INLINE void no_op_loop(void *target, const void *operand, size_t bytes)
 {
-    oriel_copy(target, operand, bytes);
+    (void) target, (void) operand, (void) bytes;
 }
 
-static void no_op(void *target, const void *operand, size_t bytes)
+ORIEL_INLINE void compare_swap_loop(void *target, const char *operand, size_t bytes)
 {
-    (void) target;
-    (void) operand;
-    (void) bytes;
-}
-
-ORIEL_INLINE void compare_swap(void *target, const unsigned char *operand, size_t size)
-{
-    if (memcmp(target, operand + size, size) == 0) {
-        memcpy(target, operand, size);
+    if (memcmp(target, operand + bytes, bytes) == 0) {
+        oriel_copy(target, operand, bytes);
     }
 }
 
+SCALAR(replace, 1)
+SCALAR(no_op, 1)
+SCALAR(compare_swap, 1)
 INTEGER_KERNELS(8)
 INTEGER_KERNELS(16)
 INTEGER_KERNELS(32)
@@ -176,10 +176,10 @@ PAIR_KERNELS(double_double, double, double)
 #define ARITHMETIC(name) MOVES, [ORIEL_SUM] = sum_##name, [ORIEL_PROD] = prod_##name
 #define COMPLEX(part) MOVES, [ORIEL_SUM] = sum_##part, [ORIEL_PROD] = prod_##part##_complex
 #define ORDER(name) [ORIEL_MAX] = max_##name, [ORIEL_MIN] = min_##name
-#define INTEGER(sign, bits)                                                                       \
-    ARITHMETIC(bits), ORDER(sign##bits),                                                          \
-        [ORIEL_COMPARE_SWAP] = swap_##bits, [ORIEL_LAND] = land_##bits, [ORIEL_LOR] = lor_##bits, \
-        [ORIEL_LXOR] = lxor_##bits, [ORIEL_BAND] = band_##bits, [ORIEL_BOR] = bor_##bits,         \
+#define INTEGER(sign, bits)                                                                        \
+    ARITHMETIC(bits), ORDER(sign##bits),                                                           \
+        [ORIEL_COMPARE_SWAP] = compare_swap, [ORIEL_LAND] = land_##bits, [ORIEL_LOR] = lor_##bits, \
+        [ORIEL_LXOR] = lxor_##bits, [ORIEL_BAND] = band_##bits, [ORIEL_BOR] = bor_##bits,          \
         [ORIEL_BXOR] = bxor_##bits
 #define PAIR(name) MOVES, [ORIEL_MAXLOC] = maxloc_##name, [ORIEL_MINLOC] = minloc_##name
 

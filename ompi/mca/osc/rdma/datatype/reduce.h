@@ -65,7 +65,10 @@ typedef enum {
 
 enum { ORIEL_ELEMENT_MAX_SIZE = 32 };
 
-typedef void oriel_kernel_t(void *target, const void *operand, size_t bytes);
+/** Reduces `count` blocks of `bytes`, which lie `stride` apart at the target and are packed in the
+ *  operand. */
+typedef void oriel_kernel_t(void *target, const void *operand, size_t bytes, size_t count,
+                            ptrdiff_t stride);
 
 typedef struct {
     size_t size;                        /* packed */

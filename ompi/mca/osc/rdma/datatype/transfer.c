@@ -1,5 +1,7 @@
 #include "ompi/mca/osc/rdma/datatype/transfer.h"
 
+#include <stdlib.h>
+
 void oriel_reduce_gapped(oriel_action_t action, unsigned char *target, const void *operand,
                          void *result)
 {
@@ -10,10 +12,21 @@ void oriel_reduce_gapped(oriel_action_t action, unsigned char *target, const voi
         memcpy(result, packed, sizeof packed);
     }
     if (action.operation != ORIEL_NO_OP) {
-        oriel_kernel_of(action)(packed, operand, sizeof packed);
+        oriel_kernel_of(action)(packed, operand, sizeof packed, 1, 0);
         memcpy(target, packed, ORIEL_GAP_HEAD);
         memcpy(target + ORIEL_GAP_TAIL_OFFSET, packed + ORIEL_GAP_HEAD, ORIEL_GAP_TAIL);
     }
+}
+
+/* How many of the run's blocks, from the first, lie wholly in that one's part of its stripe. */
+static uint64_t blocks_in_stripe(const oriel_run_t *run)
+{
+    uint64_t offset = run->address % ORIEL_STRIPE_BYTES;
+    if (offset + run->length > ORIEL_STRIPE_BYTES || run->stride == 0) {
+        return 0;
+    }
+    uint64_t room = run->stride > 0 ? ORIEL_STRIPE_BYTES - offset - run->length : offset;
+    return oriel_min(run->count, 1 + room / (uint64_t) llabs(run->stride));
 }
 
 unsigned oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action, oriel_run_t run,
@@ -22,9 +35,23 @@ unsigned oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t acti
 {
     uint64_t from = oriel_address(operand);
     uint64_t to = oriel_address(result);
-    for (uint64_t block = 0; block < run.count; block++) {
-        uint64_t address = oriel_run_block(&run, block);
-        for (uint64_t left = run.length; left > 0;) {
+    for (oriel_run_t row = run; run.count > 0;
+         run.address = oriel_run_block(&run, row.count), run.count -= row.count) {
+        row.address = run.address;
+        row.count = run.count > 1 && action.element != ORIEL_SHORT_INT ? blocks_in_stripe(&run) : 0;
+        if (row.count != 0) {
+            oriel_applier_hold(&applier, row.address);
+            if (action.traits & ORIEL_FETCHES) {
+                oriel_run_gather(&row, shift, oriel_pointer(to));
+            }
+            oriel_kernel_of(action)(oriel_pointer(row.address + shift), oriel_pointer(from),
+                                    row.length, row.count, row.stride);
+            from += oriel_run_bytes(&row);
+            to += oriel_run_bytes(&row);
+            continue;
+        }
+        row.count = 1;
+        for (uint64_t address = run.address, left = run.length; left > 0;) {
             uint64_t bytes = oriel_stripe_share(address, left, oriel_element_size(action));
             unsigned char *target = oriel_pointer(address + shift);
             oriel_applier_hold(&applier, address);

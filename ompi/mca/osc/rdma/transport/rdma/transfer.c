@@ -425,7 +425,7 @@ static void post_element(oriel_rdma_peer_t *rdma, oriel_action_t action, const v
         /* Adding 0 would write, and the memory may be constant. */
         oriel_queue_read(&rdma->queue, word, old, size, ORIEL_UNORDERED);
     } else if (is_loop(action)) {
-        oriel_kernel_of(action)(&updated, operand, size);
+        oriel_kernel_of(action)(&updated, operand, size, 1, 0);
         oriel_queue_compare_swap(&rdma->queue, word, number_at(old, size),
                                  number_at(&updated, size), old, ORIEL_UNORDERED)
             ->bytes = size;
