@@ -59,6 +59,29 @@ static void exercise(MPI_Win win, MPI_Comm comm, unsigned char *memory)
     free(expected);
 }
 
+/* The unit of a rank without memory counts for nothing, not even for its own operations. */
+static void only_last_has_memory(void)
+{
+    enum { INDEX = 3 };
+    MPI_Win win;
+    int64_t *words = NULL;
+    const int64_t one = 1;
+    bool is_owner = rank == ranks - 1;
+    size_t bytes = is_owner ? (INDEX + 1) * sizeof one : 0;
+    MPI_Win_allocate((MPI_Aint) bytes, is_owner ? sizeof one : 1 + 16 * (size_t) rank,
+                     MPI_INFO_NULL, MPI_COMM_WORLD, &words, &win);
+    if (is_owner) {
+        memset(words, 0, bytes);
+    }
+    MPI_Win_fence(0, win);
+    MPI_Accumulate(&one, 1, WORD, ranks - 1, INDEX, 1, WORD, MPI_SUM, win);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+    if (is_owner) {
+        EXPECT(words[INDEX], ranks);
+    }
+    MPI_Win_free(&win);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -86,6 +109,9 @@ int main(int argc, char **argv)
         exercise(win, host, memory);
         MPI_Win_free(&win);
         MPI_Comm_free(&host);
+    }
+    if (part("one_owner")) {
+        only_last_has_memory();
     }
     return finish();
 }

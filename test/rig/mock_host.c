@@ -69,3 +69,8 @@ void *oriel_must_malloc(size_t bytes)
     CHECK(block != NULL);
     return block;
 }
+
+void oriel_progress_poll_idly(oriel_context_t *context)
+{
+    (void) context; /* the rig decides when messages arrive */
+}

@@ -106,6 +106,7 @@ void rig_open(bool dynamic, size_t message_bytes, uint32_t sequence)
                                   .dynamic = dynamic,
                                   .local_peers = self,
                                   .local_count = 1,
+                                  .disp_unit = 1,
                                   .self = self,
                                   .key = KEY};
     oriel_contexts_init(oriel_frag_free);

@@ -192,8 +192,8 @@ static oriel_member_t describe_self(size_t size, int disp_unit, opal_info_t *inf
         && (oriel_info_flag(info, "acc_single_intrinsic", oriel_settings.acc_single_intrinsic)
             || oriel_info_is_elementwise(info));
     return (oriel_member_t){.size = size,
-                            .facts = {[ORIEL_FACT_DISP_UNIT] = disp_unit,
-                                      [ORIEL_FACT_DECLINES_NATIVE_ATOMICS] = !wants_native_atomics,
+                            .disp_unit = disp_unit,
+                            .facts = {[ORIEL_FACT_DECLINES_NATIVE_ATOMICS] = !wants_native_atomics,
                                       [ORIEL_FACT_DECLINES_OWN_PAGES] =
                                           !oriel_info_flag(info, "alloc_shared_noncontig", false)}};
 }

@@ -198,7 +198,10 @@ void oriel_transports_finalize(void)
 
 int oriel_window_disp_unit(const oriel_window_t *window, int rank)
 {
-    return window->disp_units != NULL ? window->disp_units[rank] : window->self->disp_unit;
+    const oriel_local_peer_t *local = oriel_window_local_peer(window, rank);
+    return local != NULL                ? local->disp_unit
+           : window->disp_units != NULL ? window->disp_units[rank]
+                                        : window->disp_unit;
 }
 
 static int compare_rank(const void *rank, const void *local_peer)

@@ -48,7 +48,8 @@ struct oriel_window {
     oriel_local_peer_t *local_peers, *self; /* in rank order */
     int local_count;
     uint64_t key;    /* names the window to other ranks */
-    int *disp_units; /* by rank; NULL if all equal this rank's */
+    int disp_unit;   /* of the ranks that have memory, if they agree */
+    int *disp_units; /* otherwise, by rank */
     oriel_list_item_t in_all;
     bool is_listed;
 

@@ -140,7 +140,7 @@ static int no_memory(const oriel_wireup_t *wireup)
 
 static bool all_have_one(const oriel_wireup_t *wireup, oriel_fact_t fact)
 {
-    return wireup->facts[fact] == ~wireup->facts[fact + 1];
+    return wireup->facts[fact] <= ~wireup->facts[fact + 1];
 }
 
 /* Containers may give the ranks of one node different host names, so the launcher is believed too.
@@ -259,7 +259,7 @@ static int open_local_peers(const oriel_wireup_t *wireup, oriel_window_t *window
         if (is_local(wireup, other)) {
             oriel_local_peer_t *local = &window->local_peers[window->local_count++];
             local->rank = other->rank;
-            local->disp_unit = (int) other->facts[ORIEL_FACT_DISP_UNIT];
+            local->disp_unit = other->disp_unit;
             int cause = oriel_proc_open(&other->address, &local->proc);
             if (cause != 0) {
                 return refuse_sharing(wireup, other, cause);
@@ -326,7 +326,7 @@ static int open_shared_window(oriel_wireup_t *wireup, oriel_window_t *window)
 static int gather_disp_units(const oriel_wireup_t *wireup, oriel_window_t *window)
 {
     int *units = window->disp_units = malloc((size_t) window->size * sizeof *units);
-    int mine = (int) wireup->self->facts[ORIEL_FACT_DISP_UNIT];
+    int mine = wireup->self->disp_unit;
     int error = oriel_wireup_agree(wireup, units != NULL ? MPI_SUCCESS : no_memory(wireup));
     return error != MPI_SUCCESS || allgather(wireup, &mine, units, sizeof mine) ? error
                                                                                 : MPI_ERR_WIN;
@@ -352,9 +352,13 @@ static void state_facts(const oriel_wireup_t *wireup, const oriel_window_t *wind
     facts[ORIEL_FACT_EAGER_RANKS] = oriel_settings.eager_ranks;
     facts[ORIEL_FACT_NODE] = (int64_t) node_identity();
     facts[ORIEL_FACT_JOB] = OPAL_PROC_MY_NAME.jobid;
+    facts[ORIEL_FACT_DISP_UNIT] = mine->disp_unit;
     facts[ORIEL_FACT_PROC_VIEW] = (int64_t) mine->address.proc_view;
     for (int fact = ORIEL_FACT_NODE; fact < ORIEL_FACTS; fact += 2) {
         facts[fact + 1] = ~facts[fact];
+    }
+    if (mine->size == 0) {
+        facts[ORIEL_FACT_DISP_UNIT] = facts[ORIEL_FACT_DISP_UNIT + 1] = INT64_MIN;
     }
 }
 
@@ -375,6 +379,8 @@ int oriel_wireup_begin(oriel_wireup_t *wireup, oriel_window_t *window, oriel_mem
             && (error = gather_disp_units(wireup, window)) != MPI_SUCCESS)) {
         return error;
     }
+    int64_t unit = wireup->facts[ORIEL_FACT_DISP_UNIT];
+    window->disp_unit = unit != INT64_MIN ? (int) unit : mine->disp_unit;
     window->key = (uint64_t) wireup->facts[ORIEL_FACT_KEY];
     for (int i = wireup->member_count - 1; i >= 0; i--) {
         const oriel_member_t *other = &wireup->members[i];

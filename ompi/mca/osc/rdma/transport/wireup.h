@@ -28,7 +28,7 @@ typedef enum {
     ORIEL_FACT_EAGER_RANKS,
     ORIEL_FACT_NODE,
     ORIEL_FACT_JOB = ORIEL_FACT_NODE + 2,
-    ORIEL_FACT_DISP_UNIT = ORIEL_FACT_JOB + 2,
+    ORIEL_FACT_DISP_UNIT = ORIEL_FACT_JOB + 2, /* of the ranks that have memory */
     ORIEL_FACT_PROC_VIEW = ORIEL_FACT_DISP_UNIT + 2,
     ORIEL_FACTS = ORIEL_FACT_PROC_VIEW + 2,
 } oriel_fact_t;
@@ -38,7 +38,7 @@ typedef struct {
     int64_t facts[ORIEL_FACTS];
     oriel_proc_address_t address;
     uint64_t size;
-    int rank;
+    int rank, disp_unit;
 } oriel_member_t;
 
 /** What it tells them afterwards. */
