@@ -1,5 +1,6 @@
 // On the mailbox route, origin and target each copy a part of a large put or get. The parts must
-// meet exactly, whether or not the target is in MPI to take its own.
+// meet exactly, whether or not the target is in MPI to take its own. A long series of copies tries
+// the other methods too.
 // run: ranks=2,3 routes=mailbox
 // run: ranks=2 routes=nocma,strict-tight
 #include "support/window.h"
@@ -37,6 +38,26 @@ static void transfer(const struct window *window, bool put, int bytes, int round
     free(data);
 }
 
+static void series(const struct window *window, int bytes)
+{
+    enum { COPIES = 48 };
+    unsigned char *data = allocate(bytes);
+    unsigned char *buffer = allocate(bytes);
+    MPI_Aint at = window->base[0] + SKEW;
+    for (int copy = 0; rank == 1 && copy < COPIES; copy++) {
+        describe("copy %d of %d bytes", copy, bytes);
+        fill_random(data, bytes, copy);
+        MPI_Put(data, bytes, MPI_BYTE, 0, at, bytes, MPI_BYTE, window->win);
+        MPI_Win_flush(0, window->win);
+        MPI_Get(buffer, bytes, MPI_BYTE, 0, at, bytes, MPI_BYTE, window->win);
+        MPI_Win_flush_local(0, window->win);
+        EXPECT_BYTES(buffer, data, bytes);
+    }
+    settle(window->win);
+    free(buffer);
+    free(data);
+}
+
 int main(int argc, char **argv)
 {
     static const int sizes[] = {MIB / 4, MIB + 1, 4 * MIB - 1, 4 * MIB, 9 * MIB + 5};
@@ -47,6 +68,9 @@ int main(int argc, char **argv)
         transfer(&window, true, sizes[round / 2], round);
         transfer(&window, false, sizes[round / 2], round);
     }
+    series(&window, MIB / 128 + 1);
+    series(&window, MIB / 32 + 5);
+    series(&window, MIB / 4);
     epoch_close(&window, LOCK_ALL);
     window_close(&window);
     return finish();

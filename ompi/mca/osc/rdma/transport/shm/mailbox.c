@@ -7,15 +7,19 @@
 enum {
     /* From here on, staging data for an absent target costs more than a system call of its own. */
     UNSTAGED_BYTES = 8 << 10,
-    /* From here on, a copy by each side of half the data beats two pipelined copies of it all. */
+    /* From here on, a copy by each side of half the data may be the best, and usually is. */
+    SMALLEST_SHARED_COPY_BYTES = 32 << 10,
     SHARED_COPY_BYTES = 256 << 10,
+    /* Of so many copies, two in a row are made by each method, and the second is timed. */
+    COPIES_PER_TRIAL = 256,
+    COPIES_BEFORE_TRIAL = 32,
     LARGEST_SHARE_BYTES = 2 << 20,
     /* A target that keeps up gets a burst in parts of this size, and works while the rest comes. */
     EARLY_BYTES = 768,
     EARLY_FRAGS = 4,
 };
 
-/* An operation's stages. */
+/* An operation's stages. Unless it is MIXED, its count is an oriel_copy_method_t. */
 enum { PRIVATE, HAS_SHARED_COPY, MIXED };
 
 static bool is_one_move(const oriel_transfer_t *transfer)
@@ -24,12 +28,16 @@ static bool is_one_move(const oriel_transfer_t *transfer)
            && transfer->operand.layout == NULL && transfer->result.layout == NULL;
 }
 
-/* The target's part of a get would look uninitialized to a memory checker. */
-static bool can_share_copy(const oriel_outbox_t *outbox, const oriel_walk_t *walk)
+static bool is_large_copy(const oriel_transfer_t *transfer, uint64_t bytes)
 {
-    return walk->left >= SHARED_COPY_BYTES && is_one_move(walk->transfer)
-           && walk->transfer->target.layout == NULL && outbox->has_cma
-           && outbox->channel->target_has_cma && !oriel_memory_checker_is_active();
+    return bytes >= UNSTAGED_BYTES && is_one_move(transfer) && transfer->target.layout == NULL;
+}
+
+/* The target's part of a get would look uninitialized to a memory checker. */
+static bool can_share_copy(const oriel_outbox_t *outbox, uint64_t bytes)
+{
+    return bytes >= SMALLEST_SHARED_COPY_BYTES && outbox->has_cma && outbox->channel->target_has_cma
+           && !oriel_memory_checker_is_active();
 }
 
 /* That many bytes of a put or get, straight between the program's buffer and the target. If CMA is
@@ -48,7 +56,7 @@ static bool move_unstaged(oriel_shm_peer_t *shm, oriel_operation_t *operation, u
         job->add(job, walk->transfer->action, &run, oriel_cursor_take(&walk->operand, bytes),
                  oriel_cursor_take(&walk->result, bytes));
     }
-    oriel_count(&peer->window->stats, ORIEL_CLAIM_BACKS, 1);
+    oriel_count(&peer->window->stats, ORIEL_CLAIM_BACKS, operation->count != ORIEL_COPY_BY_CMA);
     oriel_cma_result_t result = oriel_cma_end(job);
     if (result.was_denied) {
         shm->outbox->has_cma = false;
@@ -139,15 +147,18 @@ static ORIEL_NOINLINE bool start_in_pieces(oriel_shm_peer_t *shm, oriel_operatio
     oriel_walk_t *walk = oriel_operation_walk(peer, operation);
     bool goes_on = walk != NULL;
     while (goes_on && walk->left > 0) {
+        bool is_large = is_large_copy(walk->transfer, walk->left);
         if (operation->stage == MIXED) {
             goes_on = route_block(peer, operation);
-        } else if (walk->left >= UNSTAGED_BYTES && is_one_move(walk->transfer)
-                   && walk->transfer->target.layout == NULL
-                   && oriel_outbox_target_is_away(outbox)) {
+        } else if (is_large
+                   && (oriel_outbox_target_is_away(outbox)
+                       || (operation->count == ORIEL_COPY_BY_CMA && outbox->has_cma))) {
             goes_on = move_unstaged(shm, operation, oriel_min(walk->left, LARGEST_SHARE_BYTES));
+        } else if (is_large && operation->count == ORIEL_COPY_SHARED
+                   && can_share_copy(outbox, walk->left)) {
+            goes_on = share_copy(shm, operation);
         } else {
-            goes_on = can_share_copy(outbox, walk) ? share_copy(shm, operation)
-                                                   : add_run(peer, operation, UINT64_MAX);
+            goes_on = add_run(peer, operation, UINT64_MAX);
         }
     }
     if (!goes_on || operation->stage != HAS_SHARED_COPY) {
@@ -214,6 +225,46 @@ bool oriel_mailbox_start(oriel_peer_t *peer, oriel_operation_t *operation)
     return true;
 }
 
+static oriel_copy_method_t cheapest(oriel_copy_costs_t *costs, uint64_t bytes)
+{
+    oriel_copy_method_t best = bytes >= SHARED_COPY_BYTES ? ORIEL_COPY_SHARED : ORIEL_COPY_BY_RING;
+    for (oriel_copy_method_t method = 0; method < ORIEL_COPY_METHODS; method++) {
+        uint32_t cost = ORIEL_LOAD(costs->ns_per_mib[method]);
+        best = cost != 0 && cost < ORIEL_LOAD(costs->ns_per_mib[best]) ? method : best;
+    }
+    return best;
+}
+
+/* Which method is best depends on how far apart the two cores are, and that changes as ranks or
+ * virtual processors move. So now and then each is timed, to its completion. */
+static ORIEL_NOINLINE int submit_large_copy(oriel_shm_peer_t *shm, oriel_operation_t *operation)
+{
+    oriel_outbox_t *outbox = shm->outbox;
+    uint64_t bytes = operation->transfer->bytes;
+    unsigned size = oriel_min(63 - __builtin_clzll(bytes / UNSTAGED_BYTES), ORIEL_COPY_SIZES - 1);
+    oriel_copy_costs_t *costs =
+        &outbox->costs[operation->transfer->action.traits & ORIEL_FETCHES][size];
+    uint32_t count = ORIEL_LOAD(costs->count);
+    uint32_t place = (count - COPIES_BEFORE_TRIAL) % COPIES_PER_TRIAL;
+    bool is_trial = place / 2 < ORIEL_COPY_METHODS
+                    && (place / 2 != ORIEL_COPY_SHARED || can_share_copy(outbox, bytes));
+    ORIEL_STORE(costs->count, count + 1);
+    operation->count = is_trial ? place / 2 : cheapest(costs, bytes);
+    if (!is_trial || place % 2 == 0) {
+        return oriel_peer_submit(&shm->super, operation);
+    }
+    oriel_peer_flush(&shm->super, ORIEL_AT_TARGET);
+    uint64_t start = oriel_clock_ns();
+    int error = oriel_peer_submit(&shm->super, operation);
+    oriel_peer_flush(&shm->super, ORIEL_AT_TARGET);
+    uint64_t cost = ((oriel_clock_ns() - start) << 20) / bytes + 1;
+    uint64_t before = ORIEL_LOAD(costs->ns_per_mib[place / 2]);
+    /* One slow copy, such as an interrupted one, must not count for much. */
+    cost = oriel_min(before != 0 ? (3 * before + oriel_min(cost, 2 * before)) / 4 : cost, cost);
+    ORIEL_STORE(costs->ns_per_mib[place / 2], (uint32_t) oriel_min(cost, UINT32_MAX));
+    return error;
+}
+
 /* With CMA, starting depends on no other rank, so the caller may as well see to it: it then
  * overlaps the target's work. A mixed transfer must start before any later direct access. */
 int oriel_mailbox_issue(oriel_shm_peer_t *shm, const oriel_transfer_t *transfer, bool is_mixed)
@@ -233,5 +284,8 @@ int oriel_mailbox_issue(oriel_shm_peer_t *shm, const oriel_transfer_t *transfer,
     }
     operation.stays_in_place =
         is_mixed || (ORIEL_LOAD(outbox->has_cma) && !(transfer->action.traits & ORIEL_ON_GPU));
-    return oriel_peer_submit(peer, &operation);
+    return is_large_copy(transfer, transfer->bytes) && !is_mixed && operation.stays_in_place
+                   && !oriel_outbox_target_is_away(outbox)
+               ? submit_large_copy(shm, &operation)
+               : oriel_peer_submit(peer, &operation);
 }

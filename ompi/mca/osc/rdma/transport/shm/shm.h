@@ -13,12 +13,30 @@
 #include "ompi/mca/osc/rdma/transport/shm/channel.h"
 #include "ompi/mca/osc/rdma/transport/window.h"
 
+/** How a large contiguous put or get is copied: through the ring, by the origin's CMA, or half by
+ *  each side's CMA. */
+typedef enum {
+    ORIEL_COPY_SHARED,
+    ORIEL_COPY_BY_RING,
+    ORIEL_COPY_BY_CMA,
+    ORIEL_COPY_METHODS
+} oriel_copy_method_t;
+
+enum { ORIEL_COPY_SIZES = 8 };
+
+/** For one direction and power of two. These are only hints, so threads may lose updates. */
+typedef struct {
+    _Atomic uint32_t count;
+    _Atomic uint32_t ns_per_mib[ORIEL_COPY_METHODS]; /* 0 until it has been timed */
+} oriel_copy_costs_t;
+
 /** The origin's end of a channel. Fragments `collected` to `posted` - 1 are in the ring. */
 typedef struct oriel_outbox {
     oriel_channel_t *channel;
     oriel_proc_t *proc;
     uint64_t announcement; /* that announces the channel */
     atomic_bool has_cma;
+    oriel_copy_costs_t costs[2][ORIEL_COPY_SIZES];
     struct oriel_outbox *next;
 
     oriel_mutex_t mutex; /* guards the rest */
