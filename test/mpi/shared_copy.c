@@ -44,6 +44,7 @@ static void series(const struct window *window, int bytes)
     unsigned char *data = allocate(bytes);
     unsigned char *buffer = allocate(bytes);
     MPI_Aint at = window->base[0] + SKEW;
+    settle(window->win);
     for (int copy = 0; rank == 1 && copy < COPIES; copy++) {
         describe("copy %d of %d bytes", copy, bytes);
         fill_random(data, bytes, copy);
