@@ -31,3 +31,16 @@ output_is $'<a> & b\nalloc_mem 0.0 2.0\nallocate -1.0 1.0'
 fails test/bench/chart --cases put8,cas "$scratch/table"
 output_has 'no speed-up for cas'
 fails test/bench/chart /dev/null
+
+# Speed-ups of 1; 2 and 8; and 16: the means rise in equal steps.
+echo '{"put:8": [1], "put:64": [2, 2, 50], "get:64": [8], "put:512": [16]}' >"$scratch/sweep"
+test/bench/chart_sweep "<a> & b=$scratch/sweep" >"$scratch/svg"
+succeeds python3 - "$scratch/svg" <<'PYTHON'
+import sys
+from xml.etree import ElementTree
+
+svg = ElementTree.parse(sys.argv[1])
+a, b, c = (int(point.split(",")[1]) for point in svg.find("{*}polyline").attrib["points"].split())
+print(svg.findall("{*}text")[-1].text, a > b > c and abs(a - 2 * b + c) <= 2)
+PYTHON
+output_is '<a> & b True'
