@@ -9,6 +9,8 @@ from model import BUILD, ROOT, Test
 
 FOLDERS = (".ci", "config", "examples", "ompi", "opal", "packaging", "test")
 GENERATED = ROOT / "config/build-aux"
+# These include headers that only test/tools/applications.sh installs, so that runs clang-tidy on them.
+APPLICATIONS = Path("test/bench/applications")
 
 
 def source_files() -> list[Path]:
@@ -37,7 +39,7 @@ def lint_tests() -> Iterator[Test]:
     )
 
     # One test per folder, so that the jobs share the work.
-    units = [path for path in files if path.suffix == ".c"]
+    units = [path for path in files if path.suffix == ".c" and path.parent != APPLICATIONS]
     for folder in sorted({path.parent for path in units}):
         sources = [str(path) for path in units if path.parent == folder]
         yield Test(

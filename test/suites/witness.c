@@ -1,13 +1,20 @@
 /* Preloaded into other projects' tests: ends the job unless Oriel made each of its windows, and
- * says so at the first, which shows that it was loaded. */
+ * says so at the first, which shows that it was loaded. A benchmark sets FIRST_WINDOWS, since
+ * asking would add to the time of making a window. */
+#include <limits.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stdio.h>
 
+#ifndef FIRST_WINDOWS
+#define FIRST_WINDOWS LONG_MAX
+#endif
+
 static int witness(int error, const MPI_Win *win)
 {
     static atomic_flag has_spoken = ATOMIC_FLAG_INIT;
-    if (error != MPI_SUCCESS) {
+    static atomic_long windows;
+    if (error != MPI_SUCCESS || windows++ >= FIRST_WINDOWS) {
         return error;
     }
     MPI_Info info;
