@@ -1,7 +1,7 @@
 // An operation arrives without a further call once it is complete at its origin, whichever thread
 // completed it: the origin stays out of MPI until the target has seen it.
-// run: ranks=2 routes=nocma,hosts,strict
-// run: ranks=2 routes=direct,mailbox,message,hosts-ucx,strict-tight,ucp full
+// run: ranks=2 routes=nocma,hosts,strict,ucp
+// run: ranks=2 routes=direct,mailbox,message,hosts-ucx,strict-tight full
 #include "support/side_channel.h"
 #include "support/threads.h"
 #include "support/window.h"
@@ -109,6 +109,32 @@ static void by_other_thread(void)
     side[ARRIVED] = 1;
 }
 
+/* The signal follows more data than a socket takes at once. */
+static void by_complete(void)
+{
+    enum { PUTS = 16, PUT_WORDS = 6000 };
+    static int64_t words[PUT_WORDS] = {[PUT_WORDS - 1] = 1};
+    window = window_open(CREATED, PUTS * sizeof words);
+    MPI_Group other = window_group(&window, 1, &window.next);
+    side_reset();
+    if (rank == ORIGIN) {
+        MPI_Win_start(other, 0, window.win);
+        for (int i = 0; i < PUTS; i++) {
+            MPI_Put(words, PUT_WORDS, WORD, TARGET, word_at(&window, TARGET, i * PUT_WORDS),
+                    PUT_WORDS, WORD, window.win);
+        }
+        MPI_Win_complete(window.win);
+        side_await(ARRIVED, 1, "the target's MPI_Win_wait");
+    } else {
+        MPI_Win_post(other, 0, window.win);
+        MPI_Win_wait(window.win);
+        EXPECT(window.words[PUTS * PUT_WORDS - 1], 1);
+        side[ARRIVED] = 1;
+    }
+    MPI_Group_free(&other);
+    window_close(&window);
+}
+
 static void run(const char *name, void (*calls)(void))
 {
     if (!part(name)) {
@@ -125,11 +151,15 @@ static void run(const char *name, void (*calls)(void))
 
 int main(int argc, char **argv)
 {
+    setenv("UCX_TCP_SNDBUF", "16k", false);
     start(argc, argv, MPI_THREAD_MULTIPLE);
     side_open();
     run("flush_local", by_flush_local);
     run("request", by_request);
     run("other_thread", by_other_thread);
+    if (part("complete")) {
+        by_complete();
+    }
     side_close();
     return finish();
 }

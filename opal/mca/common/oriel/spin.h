@@ -60,18 +60,6 @@ static inline bool oriel_spin_trylock(oriel_spin_lock_t *lock)
                : atomic_exchange(&lock->held, 1) == 0;
 }
 
-/** Take the lock unless it stays held for as long as one spins before yielding. */
-__attribute__((always_inline)) static inline bool oriel_spin_lock_soon(oriel_spin_lock_t *lock)
-{
-    for (unsigned attempts = 0; attempts < ORIEL_SPINS_BEFORE_YIELD; attempts++) {
-        if (!atomic_load_explicit(&lock->held, memory_order_relaxed) && oriel_spin_trylock(lock)) {
-            return true;
-        }
-        oriel_spin_pause();
-    }
-    return false;
-}
-
 /* Out of line, so that the callers' fast paths save no registers for it. */
 __attribute__((noinline, cold, unused)) static void
 oriel_spin_lock_contended(oriel_spin_lock_t *lock)

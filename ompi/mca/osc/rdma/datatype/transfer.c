@@ -35,10 +35,12 @@ unsigned oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t acti
 {
     uint64_t from = oriel_address(operand);
     uint64_t to = oriel_address(result);
+    /* oriel_reduce sees to a result that is its own operand. */
+    bool takes_rows = action.element != ORIEL_SHORT_INT && from != to;
     for (oriel_run_t row = run; run.count > 0;
          run.address = oriel_run_block(&run, row.count), run.count -= row.count) {
         row.address = run.address;
-        row.count = run.count > 1 && action.element != ORIEL_SHORT_INT ? blocks_in_stripe(&run) : 0;
+        row.count = run.count > 1 && takes_rows ? blocks_in_stripe(&run) : 0;
         if (row.count != 0) {
             oriel_applier_hold(&applier, row.address);
             if (action.traits & ORIEL_FETCHES) {

@@ -57,6 +57,8 @@ static ucs_status_t override_settings(ucp_config_t *config, bool is_forced)
         {transports->pinning_mds > 0 && ucx_is_before(16), "REG_METHODS", "direct"},
         {oriel_ucp.copies_local_buffers, "ZCOPY_THRESH", "inf"},
         {true, "PROTO_ENABLE", oriel_ucp.uses_new_protocols ? "y" : "n"},
+        /* Any other fence is a flush of all endpoints, which waits for ranks that compute. */
+        {!ucx_is_before(14), "FENCE_MODE", "weak"},
         {widens, &"TCP_TX_SEG_SIZE"[prefix], "256k"},
         {widens, &"TCP_RX_SEG_SIZE"[prefix], "256k"},
     };

@@ -170,13 +170,27 @@ static bool take_bounce_buffer(oriel_rdma_request_t *request)
     return true;
 }
 
+/* A BTL that fences writes has a socket, and keeps what does not fit there until the next poll. So
+ * that whoever waits for a request to be posted may then leave, little must be ahead of it. */
+static bool socket_has_room(const oriel_rdma_queue_t *queue)
+{
+    enum { SOCKET_BYTES = 8 << 10, HEADER_BYTES = 64 };
+    uint64_t bytes = 0;
+    for (const oriel_rdma_request_t *request = queue->first;
+         request != queue->unposted && bytes <= SOCKET_BYTES; request = request->next) {
+        bytes += HEADER_BYTES + (request->kind == ORIEL_RDMA_PUT ? request->bytes : 0);
+    }
+    return bytes <= SOCKET_BYTES;
+}
+
 void oriel_queue_post(oriel_rdma_queue_t *queue)
 {
     for (oriel_rdma_request_t *request; (request = queue->unposted) != NULL;) {
         bool follows_some = request->order != ORIEL_UNORDERED && request != queue->first;
         bool follows_read = request->order == ORIEL_FENCED && queue->last_to_read > queue->retired;
         bool is_fenced = oriel_device.fences_writes ? follows_some : follows_read;
-        if ((oriel_device.fences_writes ? follows_read : follows_some && !oriel_device.is_ordered)
+        if ((follows_some && !oriel_device.is_ordered
+             && (!oriel_device.fences_writes || follows_read || !socket_has_room(queue)))
             || (request->local == NULL && !take_bounce_buffer(request))) {
             return;
         }

@@ -252,6 +252,7 @@ static void cancel(oriel_rdma_peer_t *rdma)
                       sizeof(uint64_t), ORIEL_UNORDERED);
     read_turn(rdma);
     ring->believes_away = true;
+    ring->away = 1;
     ring->state = CANCELLING;
 }
 
@@ -276,7 +277,7 @@ static void conclude_cancelling(oriel_rdma_peer_t *rdma)
     ring->probe_interval = oriel_min(oriel_max(2 * ring->probe_interval, FIRST_PROBE_INTERVAL),
                                      LONGEST_PROBE_INTERVAL);
     ring->rounds_until_probe = ring->probe_interval;
-    ring->away = 1;
+    ring->away = 1; /* a probe may have overtaken the cancellation */
     ring->deadline_ns = 0;
     ring->state = DRAINING;
 }

@@ -244,6 +244,11 @@ static ORIEL_NOINLINE int submit_large_copy(oriel_shm_peer_t *shm, oriel_operati
     unsigned size = oriel_min(63 - __builtin_clzll(bytes / UNSTAGED_BYTES), ORIEL_COPY_SIZES - 1);
     oriel_copy_costs_t *costs =
         &outbox->costs[operation->transfer->action.traits & ORIEL_FETCHES][size];
+    if (ORIEL_LOAD(outbox->carries_gpu_work)) {
+        /* The other methods would wait behind that, for a target that may be computing. */
+        operation->count = ORIEL_COPY_BY_CMA;
+        return oriel_peer_submit(&shm->super, operation);
+    }
     uint32_t count = ORIEL_LOAD(costs->count);
     uint32_t place = (count - COPIES_BEFORE_TRIAL) % COPIES_PER_TRIAL;
     bool is_trial = place / 2 < ORIEL_COPY_METHODS
@@ -281,6 +286,9 @@ int oriel_mailbox_issue(oriel_shm_peer_t *shm, const oriel_transfer_t *transfer,
     }
     if (!transfer->is_uncounted) {
         oriel_count_traffic(&peer->window->stats, ORIEL_ROUTE_MAILBOX, 1, (long) transfer->bytes);
+    }
+    if (ORIEL_UNLIKELY(transfer->action.traits & ORIEL_ON_GPU)) {
+        ORIEL_STORE(outbox->carries_gpu_work, true);
     }
     operation.stays_in_place =
         is_mixed || (ORIEL_LOAD(outbox->has_cma) && !(transfer->action.traits & ORIEL_ON_GPU));

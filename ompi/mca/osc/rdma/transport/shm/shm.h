@@ -36,6 +36,7 @@ typedef struct oriel_outbox {
     oriel_proc_t *proc;
     uint64_t announcement; /* that announces the channel */
     atomic_bool has_cma;
+    atomic_bool carries_gpu_work; /* or has done so; that cannot be claimed back */
     oriel_copy_costs_t costs[2][ORIEL_COPY_SIZES];
     struct oriel_outbox *next;
 
