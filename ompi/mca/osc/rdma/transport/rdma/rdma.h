@@ -215,8 +215,12 @@ void oriel_rdma_take_signals(oriel_rdma_window_t *rdma);
 
 /* ring.c */
 
-/** Collect replies, claim back what is late, and take or leave the ring. */
+/** Collect replies, schedule a round for what is late, and take or leave the ring. */
 void oriel_ring_advance(oriel_rdma_peer_t *rdma);
+
+/** Before that round: claim back what is still late. It waits, without the mutex, for a target that
+ *  is part-way through a fragment. */
+void oriel_ring_claim_back(oriel_rdma_peer_t *rdma);
 
 typedef enum { ORIEL_RING_TOOK_IT, ORIEL_RING_NOT_YET, ORIEL_RING_DECLINES } oriel_ring_answer_t;
 

@@ -307,8 +307,8 @@ void oriel_ring_advance(oriel_rdma_peer_t *rdma)
     }
     collect(rdma);
     if (ring->oldest < ring->next) {
-        if (ring->state == HELD && is_late(rdma)) {
-            cancel(rdma);
+        if (ring->state == HELD && !rdma->is_in_round && is_late(rdma)) {
+            oriel_rounds_schedule(rdma);
         }
         return;
     }
@@ -318,6 +318,21 @@ void oriel_ring_advance(oriel_rdma_peer_t *rdma)
                         -(UINT64_C(1) << ring->index), ORIEL_UNORDERED);
         oriel_queue_post(&rdma->queue);
         ring->state = NONE;
+    }
+}
+
+void oriel_ring_claim_back(oriel_rdma_peer_t *rdma)
+{
+    oriel_ring_user_t *ring = &rdma->ring;
+    if (ring->state == HELD && ring->oldest < ring->next && is_late(rdma)) {
+        cancel(rdma);
+    }
+    for (unsigned attempts = 0; ring->state >= CANCELLING; attempts++) {
+        oriel_mutex_unlock(&rdma->super.mutex);
+        oriel_queue_spin(attempts);
+        oriel_mutex_lock(&rdma->super.mutex);
+        oriel_queue_progress(&rdma->queue);
+        oriel_ring_advance(rdma);
     }
 }
 

@@ -7,7 +7,8 @@
  *
  * Nobody else can use those stripes meanwhile, so the poll that begins a round sees it through,
  * runs no handler, and has all its memory beforehand. The rounds of all peers that are ready
- * overlap.
+ * overlap. That poll also claims fragments back from a ring: they count as being on their way, so
+ * the program may make no further call.
  */
 #include "ompi/mca/osc/rdma/transport/rdma/rdma.h"
 
@@ -97,6 +98,9 @@ static void gather(round_t *round)
          frag != NULL && frag != round->rdma->super.open && round->frag_count < MOST_FRAGS
          && round->piece_count < MOST_PIECES && round->applied == 0;
          frag = frag->next) {
+        if (frag->flags & ORIEL_FRAG_IN_RING) {
+            return;
+        }
         if (!oriel_frag_awaits_executor(frag)) {
             continue;
         }
@@ -309,7 +313,8 @@ static void go_on(round_t *round)
     oriel_queue_post(&round->queue);
 }
 
-static void end_round(oriel_rdma_peer_t *rdma, const round_t *round)
+/* Returns whether some of what was claimed back is left. */
+static bool end_round(oriel_rdma_peer_t *rdma, const round_t *round)
 {
     oriel_window_t *window = rdma->super.window;
     oriel_mutex_lock(&rdma->super.mutex);
@@ -327,15 +332,21 @@ static void end_round(oriel_rdma_peer_t *rdma, const round_t *round)
     }
     rdma->is_in_round = false;
     oriel_peer_advance(&rdma->super);
+    bool has_more = false;
+    for (const oriel_frag_t *frag = rdma->super.first_frag; frag != rdma->super.unsent;
+         frag = frag->next) {
+        has_more |= oriel_frag_awaits_executor(frag) && !(frag->flags & ORIEL_FRAG_IN_RING);
+    }
     oriel_mutex_unlock(&rdma->super.mutex);
     oriel_window_release(window);
+    return has_more;
 }
 
 static round_t *prepare(oriel_rdma_peer_t *rdma)
 {
     round_t *round = oriel_free_list_alloc(ORIEL_SPARE_RDMA_ROUNDS, sizeof *round);
     if (round == NULL) {
-        end_round(rdma, NULL);
+        (void) end_round(rdma, NULL);
         return NULL;
     }
     memset(round, 0, offsetof(round_t, frags));
@@ -344,6 +355,7 @@ static round_t *prepare(oriel_rdma_peer_t *rdma)
     round->queue.stats = &rdma->super.window->stats;
     round->buffer_bytes = sizeof(scratch_t);
     oriel_mutex_lock(&rdma->super.mutex);
+    oriel_ring_claim_back(rdma);
     gather(round);
     oriel_ring_probe(rdma, round->piece_count);
     oriel_mutex_unlock(&rdma->super.mutex);
@@ -351,7 +363,7 @@ static round_t *prepare(oriel_rdma_peer_t *rdma)
     return round;
 }
 
-int oriel_rounds_run(void)
+static int run_ready(bool *has_more)
 {
     enum { MOST_SPARE_ROUNDS = 4 };
     round_t *rounds = NULL;
@@ -388,8 +400,18 @@ int oriel_rounds_run(void)
         if (round->buffer != NULL) {
             oriel_bounce_free(round->buffer, round->buffer_bytes);
         }
-        end_round(round->rdma, round);
+        *has_more |= end_round(round->rdma, round);
         oriel_free_list_return(ORIEL_SPARE_RDMA_ROUNDS, round, MOST_SPARE_ROUNDS);
+    }
+    return finished;
+}
+
+int oriel_rounds_run(void)
+{
+    int finished = 0;
+    for (bool has_more = true; has_more;) {
+        has_more = false;
+        finished += run_ready(&has_more);
     }
     return finished;
 }
