@@ -50,6 +50,7 @@ static void attach_and_free(MPI_Win win, MPI_Aint bytes, int64_t value)
     write_last_word(win, address_on(0, block), bytes, block, value);
     if (bytes == block_bytes) {
         expect_blocks(1);
+        MPI_Barrier(MPI_COMM_WORLD); /* or rank 1 may unmap it while it is still in the fence */
     }
     MPI_Win_detach(win, block);
     MPI_Free_mem(block);

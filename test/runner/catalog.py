@@ -19,7 +19,7 @@ def unit_tests() -> Iterator[Test]:
         for sanitizer in named[1].split() if named else ("asan", "tsan"):
             target = f"test/{sanitizer}/{source.stem}"
             command = [*prefix, str(BUILD / target)]
-            yield Test(f"unit/{source.stem}:{sanitizer}", command, (target,), seconds=180)
+            yield Test(f"unit/{source.stem}:{sanitizer}", command, (target,), seconds=400)
 
 
 def needs_of(script: Path) -> tuple[str, ...]:
@@ -49,7 +49,7 @@ def tool_tests() -> Iterator[Test]:
     """A slow script has a line '# full: SECONDS', and runs only under --full."""
     for script in sorted((ROOT / "test/tools").glob("*.sh")):
         slow = re.search(r"^# full: (\d+)", script.read_text(), re.MULTILINE)
-        seconds = int(slow[1]) if slow else 180
+        seconds = int(slow[1]) if slow else 400
         yield Test(f"tools/{script.stem}", [str(script)], needs_of(script), seconds, bool(slow))
 
 

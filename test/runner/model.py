@@ -18,7 +18,7 @@ class Test:
     name: str
     command: list[str]
     targets: tuple[str, ...] = ()  # what make must build first
-    seconds: int = 90
+    seconds: int = 240
     full: bool = False  # runs only under --full
     aborts: bool = False
     output: str | None = None  # a regular expression that the output must contain

@@ -182,7 +182,7 @@ static void unnamed(void)
 /* Pauses grow with the run so far, so that their share does not depend on the machine's load. */
 static void pause_for(double times_the_run)
 {
-    double seconds = 0.1 + times_the_run * (MPI_Wtime() - start);
+    double seconds = 0.4 + times_the_run * (MPI_Wtime() - start);
     time_t whole = (time_t) seconds;
     nanosleep(&(struct timespec){whole, (long) ((seconds - (double) whole) * 1e9)}, NULL);
 }

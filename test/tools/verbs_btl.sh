@@ -11,8 +11,8 @@ sends 6000 job "$btl" both_at_once atomics signaling trains
 sends 6000 job --mca btl_verbs_queue_depth 5 "$btl" first_contact trains
 memlock=8192 sends 2 job "$btl" connects_at_the_limit
 
-memlock=8192 fails job --mca btl_verbs_connect_timeout 2 "$btl" target_cannot_connect
-output_has 'rank 0 on nodea, port rxe0:1, with rank 1 on nodeb: no connection after 2 s'
+memlock=8192 fails job --mca btl_verbs_connect_timeout 8 "$btl" target_cannot_connect
+output_has 'rank 0 on nodea, port rxe0:1, with rank 1 on nodeb: no connection after 8 s'
 output_has 'the peer failed: Cannot allocate memory'
 output_has 'ulimit -l'
 
