@@ -49,6 +49,17 @@ static void deadlock(void)
     MPI_Win_unlock(1 - rank, win);
 }
 
+/* The ranks lock rank 0 of two windows without a name, in opposite orders. */
+static void cross_windows(void)
+{
+    MPI_Win two[2];
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &two[0]); /* window 0 */
+    MPI_Win_create_dynamic(MPI_INFO_NULL, MPI_COMM_WORLD, &two[1]); /* window 1 */
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, two[rank]);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, 0, 0, two[1 - rank]);
+}
+
 static void say_goodbye(void)
 {
     printf("rank %d ran its exit handler\n", rank);
@@ -66,6 +77,8 @@ int main(int argc, char **argv)
     MPI_Win_set_name(win, "w");
     if (strcmp(argv[1], "deadlock") == 0) {
         deadlock();
+    } else if (strcmp(argv[1], "cross") == 0) {
+        cross_windows();
     } else if (rank == 1 && strcmp(argv[1], "change") == 0) {
         change_often();
     } else if (rank == 1 && strcmp(argv[1], "free") == 0) {

@@ -9,14 +9,20 @@ program=$scratch/cases
 "$MPICC" -g -O0 -o "$program" "$source"
 run=("$orielrun" --bind-to none --oversubscribe -n 2)
 
-# names_lines WHAT...: `output` has the site of each call that the source marks with that comment.
+# is_line OFFSET WHAT: the site is that of the call which the source marks with that comment.
+is_line() {
+    local line
+    line=$(grep -n -F "/* $2 */" "$source")
+    [[ $(addr2line -e "$program" "$1") =~ \.c:${line%%:*}($|\ ) ]] \
+        || fail "the site '$2' is not line $line:" "$output"
+}
+
+# names_lines WHAT...: `output` has each of those sites.
 names_lines() {
-    local what line
+    local what
     for what; do
         [[ $output =~ "    $what at cases+"(0x[0-9a-f]+) ]] || fail "no site '$what' in:" "$output"
-        line=$(grep -n -F "/* $what */" "$source")
-        [[ $(addr2line -e "$program" "${BASH_REMATCH[1]}") =~ \.c:${line%%:*}($|\ ) ]] \
-            || fail "the site '$what' is not line $line:" "$output"
+        is_line "${BASH_REMATCH[1]}" "$what"
     done
 }
 
@@ -44,18 +50,22 @@ names_lines attached
 fails "$orielrun" --audit=always -n 1 true
 output_has "--audit= takes only 'fail', not 'always'"
 
-# names_deadlock ARGUMENT...: the job never ends by itself.
-names_deadlock() {
+# deadlocks ARGUMENT...: the job never ends by itself.
+deadlocks() {
     : >"$scratch/log"
-    timeout 60 "${run[@]}" --audit --mca osc_rdma_audit_lock_seconds 1 "$@" "$program" deadlock \
-        >"$scratch/log" 2>&1 &
-    local job=$! rank
+    timeout 60 "${run[@]}" --audit --mca osc_rdma_audit_lock_seconds 1 "$@" >"$scratch/log" 2>&1 &
+    local job=$!
     while (($(grep -c 'and holds' "$scratch/log") < 2)) && kill -0 "$job"; do
         sleep 0.1
     done
     output=$(grep -A2 'and holds' "$scratch/log") || fail "no deadlock in:" "$(<"$scratch/log")"
     kill "$job"
     wait "$job" || true
+}
+
+names_deadlock() {
+    local rank
+    deadlocks "$@" "$program" deadlock
     for rank in 0 1; do
         output_has "possible deadlock: window \"w\", rank $rank: has waited 1 s for a shared lock on \
 rank $((1 - rank)) of window \"w\", and holds an exclusive lock on rank $rank of window \"w\""$'\n'
@@ -65,3 +75,11 @@ rank $((1 - rank)) of window \"w\", and holds an exclusive lock on rank $rank of
 
 names_deadlock
 names_deadlock --mca osc_rdma_link message --mca btl self,vader
+
+deadlocks "$program" cross
+lock='an exclusive lock on rank 0 of the window made at cases\+(0x[0-9a-f]+)'
+cycle="rank 1: has waited 1 s for $lock, and holds $lock"
+[[ $output =~ $cycle ]] || fail "no cycle:" "$output"
+sites=("${BASH_REMATCH[@]:1}")
+is_line "${sites[0]}" "window 0"
+is_line "${sites[1]}" "window 1"

@@ -47,6 +47,9 @@ succeeds "${run[@]}" -n 1 --report --audit "$reported" unnamed
 succeeds addr2line -f -e "$reported" "${BASH_REMATCH[1]}"
 output_has create_and_free
 
+succeeds "${run[@]}" -n 2 --report "$reported" short-lived
+output_has "of the time went to making and freeing windows: keep them"
+
 succeeds "${run[@]}" -n 2 --report=late.json "$reported" late active
 "${check[@]}" late late.json
 

@@ -227,6 +227,20 @@ static void tiny(int take_most)
     }
 }
 
+/* A window for each exchange. Rank 1 spends most of the run in making the last. */
+static void short_lived(void)
+{
+    enum { WINDOWS = 16 };
+    int rank = 0;
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    for (int i = 1; i <= WINDOWS; i++) {
+        if (i == WINDOWS && rank == 0) {
+            pause_for(4);
+        }
+        use_and_free(MPI_COMM_WORLD, NULL, 1);
+    }
+}
+
 static void family(char *program)
 {
     MPI_Comm relatives;
@@ -261,6 +275,8 @@ int main(int argc, char **argv)
         late_target(strcmp(argv[2], "passive") == 0);
     } else if (strcmp(scene, "tiny") == 0) {
         tiny(strcmp(argv[2], "often") == 0);
+    } else if (strcmp(scene, "short-lived") == 0) {
+        short_lived();
     } else if (strcmp(scene, "family") == 0) {
         family(argv[0]);
     }

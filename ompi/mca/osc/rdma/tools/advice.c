@@ -43,7 +43,7 @@ static const char *const heap_remedies[] = {
     [ORIEL_HEAP_OUT_OF_SEGMENTS] = "the shared heap ran out of segments; raise ulimit -n and -f",
 };
 
-static void on_private_memory(oriel_advice_t *advice, const oriel_row_t *row)
+static void on_slow_routes(oriel_advice_t *advice, const oriel_row_t *row)
 {
     const char *finding = "went to private memory on the same node";
     const char *remedy = "the pool was full; raise ulimit -n and -f";
@@ -56,10 +56,6 @@ static void on_private_memory(oriel_advice_t *advice, const oriel_row_t *row)
         remedy = heap_remedies[row->heap];
     }
     on_route(advice, row, ORIEL_ROUTE_MAILBOX, finding, remedy);
-}
-
-static void on_messages(oriel_advice_t *advice, const oriel_row_t *row)
-{
     if (oriel_settings.transport == ORIEL_TRANSPORT_MESSAGE) {
         on_route(advice, row, ORIEL_ROUTE_MESSAGE, "went by messages",
                  "leave osc_rdma_link at auto to use shared memory and RDMA");
@@ -106,6 +102,17 @@ static void on_tiny_flushes(oriel_advice_t *advice, const oriel_row_t *row, unsi
     }
 }
 
+/* With regions, the time may have gone to attaching them. */
+static void on_windows(oriel_advice_t *advice, const oriel_row_t *row, unsigned long run_ns)
+{
+    unsigned share = oriel_percent(row->usage.ns[ORIEL_MANAGING], run_ns);
+    if (row->windows >= FEWEST_OPERATIONS && row->stats.regions.peak == 0
+        && share >= WAITING_SHARE) {
+        say(advice, share, "time", "went to making and freeing windows",
+            "keep them and reuse them");
+    }
+}
+
 static void on_regions(oriel_advice_t *advice, const oriel_row_t *row)
 {
     unsigned changes = share_of_operations(row, ORIEL_GENERATION_CHANGES);
@@ -134,10 +141,10 @@ oriel_advice_t oriel_advise(const oriel_row_t *row, unsigned long run_ns)
     oriel_advice_t advice = {0};
     oriel_traffic_t all = oriel_row_traffic(row);
     if (all.operations >= FEWEST_OPERATIONS || all.bytes >= FEWEST_BYTES) {
-        on_private_memory(&advice, row);
-        on_messages(&advice, row);
+        on_slow_routes(&advice, row);
         on_stalls(&advice, row, run_ns);
         on_tiny_flushes(&advice, row, run_ns);
+        on_windows(&advice, row, run_ns);
         on_regions(&advice, row);
         on_atomics(&advice, row);
     }

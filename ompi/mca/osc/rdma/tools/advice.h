@@ -4,7 +4,7 @@
 
 #include "ompi/mca/osc/rdma/tools/summary.h"
 
-enum { ORIEL_ADVICE_MAX = 6, ORIEL_ADVICE_BYTES = 200 };
+enum { ORIEL_ADVICE_MAX = 7, ORIEL_ADVICE_BYTES = 200 };
 
 /** The lines need no escapes in JSON. */
 typedef struct {

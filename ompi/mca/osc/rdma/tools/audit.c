@@ -7,6 +7,7 @@
 #include "ompi/mca/osc/rdma/api/module.h"
 #include "ompi/mca/osc/rdma/base/settings.h"
 #include "ompi/mca/osc/rdma/tools/attachments.h"
+#include "ompi/mca/osc/rdma/tools/call_site.h"
 #include "ompi/mca/osc/rdma/tools/finding.h"
 #include "ompi/mca/osc/rdma/tools/lock_waits.h"
 #include "ompi/mca/osc/rdma/tools/origin_buffers.h"
@@ -14,6 +15,7 @@
 typedef struct oriel_audit {
     oriel_attachments_t attachments;
     oriel_origin_buffers_t buffers;
+    const void *made_at;
 } audit_t;
 
 static audit_t *audit_of(const ompi_win_t *win)
@@ -176,17 +178,22 @@ static int compare_and_swap(const void *origin, const void *compare, void *resul
                   given, NULL);
 }
 
-static int fence(int assertion, ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_fence");
-    return oriel_fence(assertion, win);
-}
+/* Defines NAME, for an MPI_Win_NAME that completes the operations on `rank`. */
+#define COMPLETING(name, rank, parameters, arguments)                              \
+    static int name parameters                                                     \
+    {                                                                              \
+        oriel_origin_buffers_end(&audit_of(win)->buffers, rank, "MPI_Win_" #name); \
+        return oriel_##name arguments;                                             \
+    }
 
-static int complete(ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_complete");
-    return oriel_complete(win);
-}
+/* clang-format off */
+COMPLETING(fence, ORIEL_ALL_RANKS, (int assertion, ompi_win_t *win), (assertion, win))
+COMPLETING(complete, ORIEL_ALL_RANKS, (ompi_win_t *win), (win))
+COMPLETING(flush, rank, (int rank, ompi_win_t *win), (rank, win))
+COMPLETING(flush_all, ORIEL_ALL_RANKS, (ompi_win_t *win), (win))
+COMPLETING(flush_local, rank, (int rank, ompi_win_t *win), (rank, win))
+COMPLETING(flush_local_all, ORIEL_ALL_RANKS, (ompi_win_t *win), (win))
+/* clang-format on */
 
 /* A lock on another node is normally only requested, and some later call waits for it. */
 static int lock(int lock_type, int rank, int assertion, ompi_win_t *win)
@@ -196,7 +203,7 @@ static int lock(int lock_type, int rank, int assertion, ompi_win_t *win)
         return oriel_lock(lock_type, rank, assertion, win);
     }
     oriel_lock_record_t *record =
-        oriel_lock_waits_begin(win, rank, lock_type == MPI_LOCK_EXCLUSIVE);
+        oriel_lock_waits_begin(win, audit_of(win)->made_at, rank, lock_type == MPI_LOCK_EXCLUSIVE);
     int error = oriel_lock(lock_type, rank, assertion, win);
     if (error == MPI_SUCCESS && oriel_settings.audit_lock_seconds != 0) {
         oriel_peer_flush(oriel_window_known_peer(window, rank), ORIEL_AT_TARGET);
@@ -210,7 +217,8 @@ static int lock_all(int assertion, ompi_win_t *win)
     if (assertion & MPI_MODE_NOCHECK) {
         return oriel_lock_all(assertion, win);
     }
-    oriel_lock_record_t *record = oriel_lock_waits_begin(win, ORIEL_ALL_RANKS, false);
+    oriel_lock_record_t *record =
+        oriel_lock_waits_begin(win, audit_of(win)->made_at, ORIEL_ALL_RANKS, false);
     int error = oriel_lock_all(assertion, win);
     oriel_lock_waits_end(record, error == MPI_SUCCESS);
     return error;
@@ -228,30 +236,6 @@ static int unlock_all(ompi_win_t *win)
     oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_unlock_all");
     oriel_lock_waits_release(win, ORIEL_ALL_RANKS);
     return oriel_unlock_all(win);
-}
-
-static int flush(int rank, ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, rank, "MPI_Win_flush");
-    return oriel_flush(rank, win);
-}
-
-static int flush_all(ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_flush_all");
-    return oriel_flush_all(win);
-}
-
-static int flush_local(int rank, ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, rank, "MPI_Win_flush_local");
-    return oriel_flush_local(rank, win);
-}
-
-static int flush_local_all(ompi_win_t *win)
-{
-    oriel_origin_buffers_end(&audit_of(win)->buffers, ORIEL_ALL_RANKS, "MPI_Win_flush_local_all");
-    return oriel_flush_local_all(win);
 }
 
 void oriel_audit_init(void)
@@ -281,6 +265,7 @@ void oriel_audit_open(oriel_module_t *module, void *const *base, size_t size)
     }
     module->audit = oriel_audit_allocate(sizeof *module->audit);
     module->audit->attachments.win = module->window.win;
+    module->audit->made_at = oriel_call_site();
     module->audit->buffers.window = &module->window;
     if (module->window.win->w_flavor == MPI_WIN_FLAVOR_CREATE && size != 0) {
         oriel_attachments_add(&module->audit->attachments, oriel_address(*base), size);

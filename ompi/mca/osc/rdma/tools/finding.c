@@ -43,16 +43,13 @@ static unsigned long distinct[ORIEL_FINDING_KINDS];
 /* The process that broke a rule, or 0. A forked child inherits it, and is not to blame. */
 static _Atomic pid_t culprit;
 
-oriel_quoted_t oriel_finding_window_name(const ompi_win_t *win)
-{
-    return win->w_name[0] != '\0' ? oriel_quote(win->w_name) : (oriel_quoted_t){"(unnamed)"};
-}
-
 oriel_finding_t oriel_finding(oriel_finding_kind_t kind, const ompi_win_t *win,
                               const void *earlier_site, const void *later_site)
 {
+    bool is_named = win->w_name[0] != '\0';
+    oriel_quoted_t name = is_named ? oriel_quote(win->w_name) : (oriel_quoted_t){"(unnamed)"};
     return (oriel_finding_t){.kind = kind,
-                             .window = oriel_finding_window_name(win),
+                             .window = name,
                              .rank = win->w_group->grp_my_rank,
                              .sites = {earlier_site, later_site}};
 }

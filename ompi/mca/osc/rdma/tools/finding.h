@@ -30,9 +30,6 @@ typedef struct {
 
 enum { ORIEL_DETAIL_BYTES = 1024 };
 
-/** A window's name as findings give it. */
-oriel_quoted_t oriel_finding_window_name(const struct ompi_win_t *win);
-
 oriel_finding_t oriel_finding(oriel_finding_kind_t kind, const struct ompi_win_t *win,
                               const void *earlier_site, const void *later_site);
 

@@ -19,7 +19,7 @@ struct oriel_lock_record {
     const ompi_win_t *win;
     int rank;
     bool exclusive;
-    const void *site;
+    const void *site, *made_at;
     uint64_t report_at_ns; /* UINT64_MAX once it has been */
 };
 
@@ -45,9 +45,14 @@ static void append(char *text, const char *before, const oriel_lock_record_t *re
         }
     }
     size_t used = strlen(text);
-    oriel_quoted_t name = oriel_finding_window_name(record->win);
-    (void) snprintf(text + used, ORIEL_DETAIL_BYTES - used, "%s%s lock on %s of window %s", before,
-                    record->exclusive ? "an exclusive" : "a shared", target, name.text);
+    oriel_quoted_t name = oriel_quote(record->win->w_name);
+    bool is_named = record->win->w_name[0] != '\0';
+    if (!is_named) {
+        oriel_call_site_describe(record->made_at, name.text, sizeof name.text);
+    }
+    (void) snprintf(text + used, ORIEL_DETAIL_BYTES - used, "%s%s lock on %s of %s %s", before,
+                    record->exclusive ? "an exclusive" : "a shared", target,
+                    is_named ? "window" : "the window made at", name.text);
 }
 
 static void report(const oriel_lock_record_t *wait)
@@ -92,11 +97,13 @@ void oriel_lock_waits_finalize(void)
     }
 }
 
-oriel_lock_record_t *oriel_lock_waits_begin(const ompi_win_t *win, int rank, bool exclusive)
+oriel_lock_record_t *oriel_lock_waits_begin(const ompi_win_t *win, const void *made_at, int rank,
+                                            bool exclusive)
 {
     uint64_t patience_ns = oriel_settings.audit_lock_seconds * UINT64_C(1000000000);
     oriel_lock_record_t *record = oriel_audit_allocate(sizeof *record);
     *record = (oriel_lock_record_t){.win = win,
+                                    .made_at = made_at,
                                     .rank = rank,
                                     .exclusive = exclusive,
                                     .site = oriel_call_site(),

@@ -16,8 +16,10 @@ typedef struct oriel_lock_record oriel_lock_record_t;
 void oriel_lock_waits_init(void);
 void oriel_lock_waits_finalize(void);
 
-/** Around the wait for a lock. `rank` is ORIEL_ALL_RANKS for MPI_Win_lock_all. */
-oriel_lock_record_t *oriel_lock_waits_begin(const struct ompi_win_t *win, int rank, bool exclusive);
+/** Around the wait for a lock. `made_at` is the call site that tells a window without a name from
+ *  others, and `rank` is ORIEL_ALL_RANKS for MPI_Win_lock_all. */
+oriel_lock_record_t *oriel_lock_waits_begin(const struct ompi_win_t *win, const void *made_at,
+                                            int rank, bool exclusive);
 void oriel_lock_waits_end(oriel_lock_record_t *record, bool granted);
 
 /** Forget the window's lock on `rank`, or with ORIEL_ALL_RANKS all of its locks. */

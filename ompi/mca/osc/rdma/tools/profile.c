@@ -80,22 +80,26 @@ static int flushed(call_t call, int error)
 
 typedef struct {
     call_t call;
-    const oriel_window_t *window;
-    bool is_on_self;
+    const oriel_stats_t *shared, *own; /* the window's and this thread's; `own` only on oneself */
     int count;
     MPI_Datatype type;
-    unsigned long earlier[ORIEL_ROUTES]; /* the window's operations, if this one is on oneself */
+    unsigned long earlier[ORIEL_ROUTES]; /* their operations before this one */
 } operation_t;
+
+static unsigned long operations_on(const operation_t *operation, int route)
+{
+    return oriel_shared_load(&operation->shared->routes[route].operations)
+           + operation->own->routes[route].operations;
+}
 
 static operation_t begin_operation(const ompi_win_t *win, int rank, int count, MPI_Datatype type)
 {
-    const oriel_window_t *window = &oriel_module_of(win)->window;
-    operation_t operation = {
-        .window = window, .is_on_self = rank == window->rank, .count = count, .type = type};
-    if (operation.is_on_self) {
-        oriel_stats_t stats = oriel_window_stats(window);
+    oriel_window_t *window = &oriel_module_of(win)->window;
+    operation_t operation = {.shared = &window->stats, .count = count, .type = type};
+    if (rank == window->rank) {
+        operation.own = oriel_window_stats_of_thread(window);
         for (int route = 0; route < ORIEL_ROUTES; route++) {
-            operation.earlier[route] = stats.routes[route].operations;
+            operation.earlier[route] = operations_on(&operation, route);
         }
     }
     operation.call = begin(win);
@@ -105,9 +109,8 @@ static operation_t begin_operation(const ompi_win_t *win, int rank, int count, M
 /* The route is direct, unless the network does the window's atomics or osc_rdma_link forces one. */
 static void count_on_self(const operation_t *operation, size_t bytes)
 {
-    oriel_stats_t stats = oriel_window_stats(operation->window);
     for (int route = 0; route < ORIEL_ROUTES; route++) {
-        if (stats.routes[route].operations != operation->earlier[route]) {
+        if (operations_on(operation, route) != operation->earlier[route]) {
             oriel_traffic_t *self = &operation->call.profile->usage.self[route];
             oriel_shared_add(&self->operations, 1);
             oriel_shared_add(&self->bytes, (long) bytes);
@@ -125,7 +128,7 @@ static int end_operation(const operation_t *operation, size_t most_batched, int 
         (void) ompi_datatype_type_size(operation->type, &bytes);
         bytes *= (size_t) operation->count;
     }
-    if (bytes != 0 && operation->is_on_self) {
+    if (bytes != 0 && operation->own != NULL) {
         count_on_self(operation, bytes);
     } else if (bytes != 0) {
         oriel_shared_add(&operation->call.profile->unflushed, bytes <= most_batched ? 1 : 2);

@@ -9,8 +9,7 @@
 #include "ompi/mca/osc/rdma/api/module.h"
 #include "ompi/mca/osc/rdma/tools/summary.h"
 
-/** For a window with `size` bytes here, inside the call that has been making it since `start_ns`.
- */
+/** For a window with `size` bytes here, inside the call that began making it at `start_ns`. */
 void oriel_profile_open(oriel_module_t *module, size_t size, uint64_t start_ns);
 
 /** Fill in the row's `creation` and `usage`. No other thread is in a call on the window. */

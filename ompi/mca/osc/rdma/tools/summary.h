@@ -47,8 +47,7 @@ typedef struct {
     oriel_usage_t usage;
 } oriel_row_t;
 
-/** The time of one activity: the sum over the ranks, and the extremes of its share of their runs.
- */
+/** The time of one activity: the sum over the ranks, and its extreme shares of their runs. */
 typedef struct {
     unsigned long ns;
     double least, most;
