@@ -25,14 +25,8 @@ settings() {
     env | sed -En '/^(OMPI_MCA_|SLURM_TASK_PROLOG)/p' | sort
 }
 
-# settings_of OPTION...
-settings_of() (
-    eval "$("$scratch/prefix/bin/orielrun" "$@" --env)"
-    settings
-)
-
 before=$(settings)
-with_oriel=$(settings_of)
+with_oriel=$(eval "$("$scratch/prefix/bin/orielrun" --env)" && settings)
 module load oriel
 succeeds settings
 output_is "$with_oriel"
