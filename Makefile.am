@@ -42,6 +42,7 @@ include test/Makefile.am
 include test/rcache/Makefile.am
 include test/btl_strict/Makefile.am
 include test/gpu/Makefile.am
+include test/xpmem/Makefile.am
 include test/verbs/Makefile.am
 include test/bench/applications/Makefile.am
 include opal/mca/btl/ucp/Makefile.am

@@ -93,6 +93,8 @@ def execute(test: Test) -> Result:
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         }
+        if os.path.exists("/dev/xpmem"):  # or private memory would never take the mailbox
+            environment["OMPI_MCA_osc_rdma_xpmem"] = "0"
         try:
             process = subprocess.Popen(
                 test.command,

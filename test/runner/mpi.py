@@ -32,8 +32,9 @@ GUEST_SECONDS = 1800
 GUEST_RANKS = 4
 GUEST_ROUTE_FOR = {"strict-mixed": "verbs", "ucp": "verbs", "ucp-pml-ucx": "verbs-pml-ucx"}
 TOO_LARGE_FOR_GUEST = ("endurance", "huge")
-# One defines malloc, one runs in a forked child, and one allows its child no private memory.
-NOT_FOR_SHARED_HEAP = {"fault_sweep", "own_pids", "data_limit"}
+# One defines malloc, one runs in a forked child, one allows its child no private memory, and one is
+# about private memory.
+NOT_FOR_SHARED_HEAP = {"fault_sweep", "own_pids", "data_limit", "xpmem"}
 
 
 class HeaderError(Exception):

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # orielrun --check finds what is there, and gives a remedy for each thing that is taken away.
-# needs: all test/tools/without_calls
+# needs: all test/tools/without_calls test/xpmem/libxpmem.so.0
 source test/tools/common.bash
 
 # finds VERDICT SUBJECT [TEXT]: the text is in its line or in its remedy.
@@ -14,10 +14,11 @@ finds() {
 mkdir "$scratch/bin"
 ln -s "$MPIRUN" "$scratch/bin/mpirun"
 PATH=$scratch/bin:$PATH
+export LD_LIBRARY_PATH=$build/test/xpmem${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH} OMPI_MCA_osc_rdma_xpmem=1
 
 succeeds sh -c "$("$orielrun" --env); \"\$@\"" sh "$orielrun" --check --mca btl self,vader,tcp,strict
 finds ok 'Open MPI' "$OMPI_VERSION, $MPIRUN"
-for subject in 'plain mpirun' orielrun hooks direct CMA RDMA 'open files'; do
+for subject in 'plain mpirun' orielrun hooks direct CMA XPMEM RDMA 'open files'; do
     finds ok "$subject"
 done
 output_has ' strict'
@@ -29,6 +30,7 @@ fi
 # Root may lock any amount, unless it gives that up.
 unprivileged=()
 ((EUID != 0)) || unprivileged=(setpriv --bounding-set=-ipc_lock --inh-caps=-ipc_lock)
+export XPMEM_STANDIN_NO_MODULE=1
 succeeds prlimit --memlock=65536 --nofile=200 --fsize=$((1 << 32)) "${unprivileged[@]}" \
     "$build/test/tools/without_calls" "$orielrun" --check --mca btl self,vader \
     --mca memory ^patcher --mca mpool_oriel_enable 0
@@ -41,6 +43,7 @@ finds missing userfaultfd 'allow the userfaultfd call'
 finds missing hooks '--mca memory'
 finds missing direct mpool_oriel_enable
 finds missing CMA 'Operation not permitted'
+finds missing XPMEM /dev/xpmem
 finds missing messages 'have tcp'
 finds missing RDMA
 

@@ -23,7 +23,8 @@ describes() {
 stock=(no_locks acc_single_intrinsic acc_use_amo buffer_size max_attach priority locking_mode btls
     mtls backing_directory network_max_amo minimum_memory_alignment)
 describes param osc_rdma "${stock[@]}" link allow_unattached progress_thread progress_interval cma \
-    subscribers report report_file audit audit_fail audit_lock_seconds strict check_memory gpu
+    subscribers report report_file audit audit_fail audit_lock_seconds strict check_memory gpu \
+    xpmem xpmem_limit
 describes param mpool_oriel enable priority retention page_size numa fork_copy use_malloc
 describes param rcache_oriel replace_grdma monitor max_count max_bytes chunk_size print_stats
 describes pvar osc_rdma put_retry_count get_retry_count direct_bytes regions_peak

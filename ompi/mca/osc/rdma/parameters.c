@@ -24,6 +24,8 @@ static const oriel_settings_t defaults = {
     .acc_use_amo = true,
     .network_max_amo = 32,
     .cma = true,
+    .xpmem = true,
+    .xpmem_limit = 8192,
     .gpu = true,
     .audit_lock_seconds = 10,
 };
@@ -99,6 +101,12 @@ static const oriel_parameter_t parameters[] = {
     {SETTING(cma, BOOL, 5),
      .help = "Reach the private memory of a rank on the same node by process_vm_readv and "
              "process_vm_writev while that rank is not calling MPI"},
+    {SETTING(xpmem, BOOL, 4),
+     .help = "Where the XPMEM kernel module is loaded, let the ranks of a node map the private "
+             "memory in each other's windows"},
+    {SETTING(xpmem_limit, UNSIGNED_INT, 5),
+     .help = "Most XPMEM attachments of a process, each for one or more regions of one rank of one "
+             "window; further regions are reached as without XPMEM"},
     {SETTING(gpu, BOOL, 5),
      .help = "Once the process has loaded a GPU's driver, ask it about every buffer. Turning this "
              "off is a promise that none is GPU memory"},

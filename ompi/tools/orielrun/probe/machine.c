@@ -16,6 +16,7 @@
 #include "opal/mca/memory/base/base.h"
 #include "opal/memoryhooks/memory.h"
 
+#include "opal/mca/common/oriel/shmem/xpmem.h"
 #include "opal/mca/common/oriel/system.h"
 #include "opal/mca/rcache/oriel/monitor.h"
 
@@ -250,11 +251,27 @@ static void probe_cma(void)
     }
 }
 
+static void probe_xpmem(void)
+{
+    const char *cost = "malloc memory on a node is mapped only with orielrun --shared-heap";
+    if (is_turned_off("osc_rdma_xpmem")) {
+        missing("XPMEM", "--mca osc_rdma_xpmem 1", "turned off: %s", cost);
+    } else if (oriel_xpmem_obstacle() != NULL) {
+        missing("XPMEM",
+                "load the xpmem module, let users open /dev/xpmem, have its library in the search "
+                "path, and ulimit -v unlimited",
+                "%s: %s", oriel_xpmem_obstacle(), cost);
+    } else {
+        found("XPMEM", "ranks on a node map the private memory in each other's windows");
+    }
+}
+
 static void probe_node_routes(MPI_Win window)
 {
     if (ranks_share_a_node()) {
         probe_direct(window);
         probe_cma();
+        probe_xpmem();
     } else {
         missing("direct, CMA", "give a host two slots: --host NAME:2",
                 "not tried, since the two ranks are on different nodes");

@@ -24,6 +24,8 @@ typedef struct {
     bool allow_unattached;
     bool check_memory;
     bool cma;
+    bool xpmem;
+    unsigned xpmem_limit;
     bool no_locks;
     bool gpu;
     bool report;

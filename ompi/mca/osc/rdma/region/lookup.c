@@ -1,7 +1,34 @@
 #include "ompi/mca/osc/rdma/region/lookup.h"
 
+#include <inttypes.h>
+
+#include "ompi/mca/osc/rdma/base/error.h"
 #include "ompi/mca/osc/rdma/datatype/cursor.h"
 #include "opal/mca/common/oriel/system.h"
+
+uint32_t oriel_region_segment(const struct ompi_win_t *win, uint64_t base, uint64_t length,
+                              bool has_local_peers)
+{
+    uint32_t segment = oriel_ref_segment(oriel_segment_ref(oriel_pointer(base), length));
+    /* An origin that loads and stores asks nobody whether the memory is still there. */
+    if (segment != 0 || length == 0 || !has_local_peers || !oriel_settings.xpmem
+        || oriel_settings.check_memory) {
+        return segment;
+    }
+    const char *obstacle = oriel_xpmem_obstacle();
+    if (obstacle != NULL) {
+        static atomic_bool has_told;
+        if (!has_told && !atomic_exchange(&has_told, true)) {
+            oriel_trace(ORIEL_TRACE_PEERS, win, "XPMEM is not used: %s", obstacle);
+        }
+        return 0;
+    }
+    bool is_offered = oriel_xpmem_offer(base, length);
+    oriel_trace(is_offered ? ORIEL_TRACE_REGIONS : ORIEL_TRACE_FALLBACKS, win,
+                "%" PRIu64 " bytes at 0x%" PRIx64 " are %s", length, base,
+                is_offered ? "offered by XPMEM" : "not all private and writable, as XPMEM needs");
+    return is_offered ? ORIEL_SEGMENT_XPMEM : 0;
+}
 
 static void drop_regions(oriel_lookup_cache_t *cache)
 {
@@ -20,6 +47,13 @@ static oriel_cached_region_t map_region(oriel_lookup_cache_t *cache, const oriel
         cached.on_gpu = true;
     } else if (cache->own) {
         cached.mapped_length = region->length;
+    } else if (segment == ORIEL_SEGMENT_XPMEM) {
+        if (oriel_settings.xpmem
+            && oriel_xpmem_map(&cache->segments->attachments, cache->segments->owner,
+                               cache->dynamic ? cache->table : NULL, region,
+                               oriel_settings.xpmem_limit, &cached.shift)) {
+            cached.mapped_length = region->length;
+        }
     } else if (segment != 0 && !(cache->segments->unmappable >> segment % 64 & 1)) {
         const oriel_mapping_t *mapping =
             oriel_proc_use(cache->segments->owner, segment, &cache->segments->used);

@@ -11,7 +11,7 @@
 #include "ompi/mca/osc/rdma/base/stats.h"
 #include "ompi/mca/osc/rdma/datatype/layout.h"
 #include "ompi/mca/osc/rdma/datatype/reduce.h"
-#include "opal/mca/common/oriel/region_table/region_table.h"
+#include "opal/mca/common/oriel/shmem/xpmem.h"
 
 typedef struct {
     uint64_t base;
@@ -22,12 +22,15 @@ typedef struct {
     bool on_gpu;     /* and then not mapped, even for its owner */
 } oriel_cached_region_t;
 
-/** What all caches of one rank's regions share: how its segments are mapped here. */
+/** What all caches of one rank's regions share: how its memory is mapped here. */
 typedef struct {
     oriel_proc_t *owner;
     oriel_segment_set_t used;
     _Atomic uint64_t unmappable; /* by number, modulo 64; a bit stays once it is set */
+    oriel_xpmem_cache_t attachments;
 } oriel_segment_map_t;
+
+struct ompi_win_t;
 
 enum { ORIEL_OLDER_REGIONS = 4 };
 
@@ -62,6 +65,11 @@ typedef struct {
     uint64_t shift;         /* if mapped */
     uint64_t start, length; /* if outside: the range at fault */
 } oriel_lookup_t;
+
+/** The segment number for a descriptor of this process's host memory. Only if the window has other
+ *  ranks on the node is private memory offered to them by XPMEM. */
+uint32_t oriel_region_segment(const struct ompi_win_t *win, uint64_t base, uint64_t length,
+                              bool has_local_peers);
 
 /** `whole` is all of a window that is not dynamic, and NULL for one that is. */
 void oriel_lookup_init(oriel_lookup_cache_t *cache, oriel_segment_map_t *segments, bool own,

@@ -47,7 +47,9 @@ static void on_slow_routes(oriel_advice_t *advice, const oriel_row_t *row)
 {
     const char *finding = "went to private memory on the same node";
     const char *remedy = "the pool was full; raise ulimit -n and -f";
-    if (row->has_users_memory && row->heap != ORIEL_HEAP_NOT_PRELOADED) {
+    if (row->was_at_xpmem_limit) {
+        remedy = "XPMEM attachments ran out; raise osc_rdma_xpmem_limit";
+    } else if (row->has_users_memory && row->heap != ORIEL_HEAP_NOT_PRELOADED) {
         remedy = heap_remedies[row->heap];
     } else if (!oriel_pool_enabled) {
         remedy = "the pool is off; set mpool_oriel_enable to 1 and use MPI_Alloc_mem";

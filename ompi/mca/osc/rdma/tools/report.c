@@ -47,6 +47,7 @@ static void add_window(oriel_window_t *window)
                        .ranks = window->size,
                        .has_users_memory =
                            window->dynamic || window->win->w_flavor == MPI_WIN_FLAVOR_CREATE,
+                       .was_at_xpmem_limit = oriel_xpmem_stats.refusals != 0,
                        .heap = oriel_shared_heap_state(),
                        .stats = oriel_window_stats(window)};
     memcpy(row.name, window->win->w_name, strnlen(window->win->w_name, sizeof row.name - 1));

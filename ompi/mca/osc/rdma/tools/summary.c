@@ -51,6 +51,7 @@ static void fold(oriel_row_t *sum, const oriel_row_t *row)
     sum->windows += row->windows;
     sum->ranks = row->ranks > sum->ranks ? row->ranks : sum->ranks;
     sum->has_users_memory |= row->has_users_memory;
+    sum->was_at_xpmem_limit |= row->was_at_xpmem_limit;
     sum->heap = row->heap > sum->heap ? row->heap : sum->heap;
     sum->creation.least_bytes = oriel_min(sum->creation.least_bytes, row->creation.least_bytes);
     sum->creation.most_bytes = oriel_max(sum->creation.most_bytes, row->creation.most_bytes);

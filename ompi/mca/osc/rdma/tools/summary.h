@@ -38,9 +38,10 @@ typedef struct {
 
 typedef struct {
     char name[MPI_MAX_OBJECT_NAME];
-    unsigned long windows; /* each is counted by the first of its ranks that is in this job */
-    int ranks;             /* of the largest; 0 for a row that stands for no window */
-    bool has_users_memory; /* some were not allocated by MPI */
+    unsigned long windows;   /* each is counted by the first of its ranks that is in this job */
+    int ranks;               /* of the largest; 0 for a row that stands for no window */
+    bool has_users_memory;   /* some were not allocated by MPI */
+    bool was_at_xpmem_limit; /* on some rank, in any window */
     oriel_shared_heap_state_t heap; /* the highest of its ranks' */
     oriel_creation_t creation;      /* of use only if there is no name */
     oriel_stats_t stats;

@@ -4,7 +4,7 @@
 
 #include "ompi/mca/osc/rdma/transport/window.h"
 
-typedef enum { IN_COUNTERS, IN_TOTAL, IN_WINDOW } source_t;
+typedef enum { IN_COUNTERS, IN_XPMEM, IN_TOTAL, IN_WINDOW } source_t;
 
 typedef struct {
     const char *name;
@@ -18,6 +18,8 @@ typedef struct {
 #define TOTAL(field) MCA_BASE_PVAR_CLASS_COUNTER, IN_TOTAL, offsetof(oriel_stats_t, field)
 #define WINDOW(field) MCA_BASE_PVAR_CLASS_COUNTER, IN_WINDOW, offsetof(oriel_stats_t, field)
 #define LEVEL(field) MCA_BASE_PVAR_CLASS_LEVEL, IN_COUNTERS, offsetof(oriel_counters_t, field)
+#define XPMEM(class, field) \
+    MCA_BASE_PVAR_CLASS_##class, IN_XPMEM, offsetof(oriel_xpmem_stats_t, field)
 
 static const variable_t variables[] = {
     {"direct_operations", TOTAL(routes[ORIEL_ROUTE_DIRECT].operations),
@@ -59,6 +61,10 @@ static const variable_t variables[] = {
      "Fragments that their targets applied from an RDMA ring"},
     {"ring_claim_backs", TOTAL(events[ORIEL_RING_CLAIM_BACKS]),
      "Fragments that this process took back from such a ring, to apply them itself"},
+    {"xpmem_attachments", XPMEM(LEVEL, attachments), "XPMEM attachments that this process has now"},
+    {"xpmem_attaches", XPMEM(COUNTER, attaches), "XPMEM attachments that it has made"},
+    {"xpmem_refusals", XPMEM(COUNTER, refusals),
+     "Ranges that osc_rdma_xpmem_limit kept it from attaching"},
     {"gpu_copies", COUNTER(gpu_copies), "Copies, of one block or of rows, given to a GPU's driver"},
     {"gpu_mappings", COUNTER(gpu_mappings), "GPU allocations of other ranks opened by IPC"},
     {"gpu_staged_bytes", COUNTER(gpu_staged_bytes),
@@ -92,8 +98,9 @@ static int read_variable(const mca_base_pvar_t *registered, void *value, void *o
     } else if (variable->source == IN_WINDOW) {
         oriel_windows_visit(take_if_sought, &search);
     }
-    const char *source =
-        variable->source == IN_COUNTERS ? (char *) &oriel_counters : (char *) &search.stats;
+    const char *source = variable->source == IN_COUNTERS ? (char *) &oriel_counters
+                         : variable->source == IN_XPMEM  ? (char *) &oriel_xpmem_stats
+                                                         : (char *) &search.stats;
     *(unsigned long *) value = oriel_shared_load((const void *) (source + variable->offset));
     return OMPI_SUCCESS;
 }

@@ -264,7 +264,8 @@ oriel_table_status_t oriel_window_attach(oriel_window_t *window, oriel_region_t 
     oriel_table_status_t status = ORIEL_TABLE_NO_MEMORY;
     if (!oriel_region_is_on_gpu(&region)) {
         region.descriptor = oriel_descriptor_make(
-            oriel_ref_segment(oriel_segment_ref(oriel_pointer(region.base), region.length)), 0);
+            oriel_region_segment(window->win, region.base, region.length, window->local_count > 1),
+            0);
     }
     if (!oriel_window_hold(window, region.base)) {
         return status;

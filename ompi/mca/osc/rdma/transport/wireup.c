@@ -482,8 +482,11 @@ int oriel_wireup_publish(oriel_wireup_t *wireup, oriel_window_t *window, oriel_c
                   [ORIEL_FACT_IS_ALONE] = wireup->is_alone},
         .control = oriel_segment_ref(control, sizeof *control),
         .base = oriel_address(memory),
-        .segment = window->is_on_gpu ? ORIEL_SEGMENT_GPU
-                                     : oriel_ref_segment(oriel_segment_ref(memory, size))};
+        .segment = window->is_on_gpu
+                       ? ORIEL_SEGMENT_GPU
+                       : oriel_region_segment(window->win, oriel_address(memory), size,
+                                              window->local_count > 1 && *error == MPI_SUCCESS
+                                                  && !wireup->needs_one_node)};
     if (!exchange_memories(wireup, &mine)) {
         return MPI_ERR_WIN;
     }

@@ -34,9 +34,6 @@ static inline uint32_t oriel_descriptor_handle(uint32_t descriptor)
     return descriptor / ORIEL_SEGMENTS_MAX;
 }
 
-/* In a descriptor, this segment number stands for GPU memory. No segment of users' data has it. */
-enum { ORIEL_SEGMENT_GPU = ORIEL_SEGMENTS_MAX - 1 };
-
 static inline bool oriel_region_is_on_gpu(const oriel_region_t *region)
 {
     return oriel_descriptor_segment(region->descriptor) == ORIEL_SEGMENT_GPU;

@@ -55,7 +55,7 @@ static uint64_t memory_limit;
 /* The numbers from here on are the shared heap's. */
 static uint32_t number_limit(void)
 {
-    return oriel_shared_heap_find() != NULL ? ORIEL_SHARED_HEAP_FIRST : ORIEL_SEGMENTS_MAX;
+    return oriel_shared_heap_find() != NULL ? ORIEL_SHARED_HEAP_FIRST : ORIEL_SEGMENT_XPMEM;
 }
 
 static void note_fork_in_child(void)

@@ -17,6 +17,10 @@
 
 enum { ORIEL_CACHE_LINE = 64, ORIEL_SEGMENTS_MAX = 1024, ORIEL_REF_OFFSET_BITS = 48 };
 
+/* No segment has these numbers. In a region they stand for private memory that XPMEM can map, and
+ * for GPU memory. */
+enum { ORIEL_SEGMENT_XPMEM = ORIEL_SEGMENTS_MAX - 2, ORIEL_SEGMENT_GPU };
+
 /** A reference into a process's segments: a segment's number and an offset. Unlike an address, it
  *  means the same to every process. 0 refers to nothing. */
 typedef uint64_t oriel_ref_t;
@@ -84,7 +88,7 @@ void oriel_segment_place_with(void (*place)(void *start, size_t length));
 #define ORIEL_SEGMENT_MAGIC UINT64_C(0x4745536c6569724f) /* "OrielSEG" */
 
 /** Raise this when anything that processes share changes shape. */
-enum { ORIEL_LAYOUT_VERSION = 3 };
+enum { ORIEL_LAYOUT_VERSION = 4 };
 
 enum { ORIEL_PROCS_MAX = 4096 };
 
@@ -116,6 +120,7 @@ typedef struct {
     _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint64_t doorbell;
     _Atomic uint32_t has_stale_mappings; /* a hint, set by a proc that has removed a segment */
     _Alignas(2 * ORIEL_CACHE_LINE) _Atomic uint64_t removals; /* segments removed so far */
+    _Atomic int64_t xpmem_segment; /* stored before any region is offered: see xpmem.h */
     oriel_segment_entry_t entries[ORIEL_SEGMENTS_MAX];
     /* The cookies of the procs that have opened this root. Each claims an element that holds 0, and
      * is known here by its index: process ids are not unique across PID namespaces. */

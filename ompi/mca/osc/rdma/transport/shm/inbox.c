@@ -194,6 +194,7 @@ static int poll_inboxes(void)
     bool has_announcements = ORIEL_LOAD(*oriel_proc_doorbell(own)) | ORIEL_LOAD(unanswered);
     int served = 0;
     oriel_procs_poll(own);
+    oriel_xpmem_poll();
     if (ORIEL_UNLIKELY(has_announcements || ORIEL_LOAD(other_jobs) != NULL)
         && oriel_mutex_trylock(&mutex)) {
         if (has_announcements) {

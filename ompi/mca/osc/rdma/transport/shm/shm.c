@@ -165,7 +165,9 @@ static int create(oriel_window_t *window, struct oriel_wireup *wireup, int error
 /* A local peer's channel must be adopted while it lives, and one of another job may soon exit. */
 static void quiesce(oriel_window_t *window)
 {
-    (void) window;
+    for (int i = 0; i < window->local_count; i++) {
+        oriel_xpmem_forget_table(&window->local_peers[i].segments.attachments);
+    }
     oriel_progress_now();
 }
 
@@ -174,6 +176,7 @@ static void destroy(oriel_window_t *window)
     for (int i = 0; i < window->local_count; i++) {
         oriel_segment_map_t *segments = &window->local_peers[i].segments;
         oriel_proc_stop_using(segments->owner, &segments->used);
+        oriel_xpmem_close(&segments->attachments);
     }
     oriel_inbox_remove_window(window);
 }
