@@ -35,15 +35,15 @@ bool oriel_xpmem_offer(uint64_t base, uint64_t length);
 /** Map a region that `owner` has offered, with `limit` attachments in this process at most. It is
  *  in `table`; or that is NULL, and it lasts as long as the window. `shift` is what must be added
  *  to the owner's addresses. */
-bool oriel_xpmem_map(oriel_xpmem_cache_t *cache, oriel_proc_t *owner,
+bool oriel_xpmem_map(oriel_xpmem_cache_t *slot, oriel_proc_t *owner,
                      const oriel_table_head_t *table, const oriel_region_t *region,
                      unsigned long limit, uint64_t *shift);
 
 /** Look at the table no more, since its owner is about to free it. */
-void oriel_xpmem_forget_table(oriel_xpmem_cache_t *cache);
+void oriel_xpmem_forget_table(oriel_xpmem_cache_t *slot);
 
 /** Drop all that is in the cache, which nothing may be using. */
-void oriel_xpmem_close(oriel_xpmem_cache_t *cache);
+void oriel_xpmem_close(oriel_xpmem_cache_t *slot);
 
 /** The slow path of oriel_xpmem_poll. */
 void oriel_xpmem_follow_detaches(void);
