@@ -1,7 +1,10 @@
 /* What the shared heap costs a program that does no one-sided communication. Run it on one rank,
- * with and without orielrun --shared-heap; it prints the seconds that each part takes. */
+ * with and without orielrun --shared-heap; it prints the seconds that each part takes, or each one
+ * that is named. `threads` does `allocations` on each processor that the rank may use. */
 #include <mpi.h>
 
+#include <pthread.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -43,7 +46,7 @@ static void stencil(void)
 
 static void allocations(void)
 {
-    static char *blocks[LIVE_BLOCKS];
+    char **blocks = used(calloc(LIVE_BLOCKS, sizeof *blocks));
     unsigned long state = 1;
     for (int i = 0; i < ALLOCATIONS; i++) {
         state = state * 6364136223846793005UL + 1442695040888963407UL;
@@ -51,6 +54,25 @@ static void allocations(void)
         free(*block);
         *block = used(malloc(16 + (state >> 20) % 500));
         **block = 1;
+    }
+}
+
+static void *allocate_in_thread(void *unused)
+{
+    allocations();
+    return unused;
+}
+
+static void threads(void)
+{
+    cpu_set_t cpus;
+    pthread_t all[CPU_SETSIZE];
+    int count = 0, wanted = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
+    while (count < wanted && pthread_create(&all[count], NULL, allocate_in_thread, NULL) == 0) {
+        count++;
+    }
+    while (count > 0) {
+        pthread_join(all[--count], NULL);
     }
 }
 
@@ -70,8 +92,15 @@ static void fork_and_wait(void)
     waitpid(child, NULL, 0);
 }
 
-static void measure(const char *name, void (*part)(void))
+static void measure(char **names, const char *name, void (*part)(void))
 {
+    int is_wanted = *names == NULL;
+    for (; *names != NULL; names++) {
+        is_wanted |= strcmp(*names, name) == 0;
+    }
+    if (!is_wanted) {
+        return;
+    }
     double start = MPI_Wtime();
     part();
     printf("%s %.3f\n", name, MPI_Wtime() - start);
@@ -80,10 +109,11 @@ static void measure(const char *name, void (*part)(void))
 int main(int argc, char **argv)
 {
     MPI_Init(&argc, &argv);
-    measure("stencil", stencil);
-    measure("allocations", allocations);
-    measure("first_touch", first_touch);
-    measure("fork", fork_and_wait);
+    measure(argv + 1, "stencil", stencil);
+    measure(argv + 1, "allocations", allocations);
+    measure(argv + 1, "threads", threads);
+    measure(argv + 1, "first_touch", first_touch);
+    measure(argv + 1, "fork", fork_and_wait);
     free(gib);
     return MPI_Finalize();
 }

@@ -301,6 +301,21 @@ static void memory(void)
     CHECK(malloc(SIZE_MAX / 4) == NULL && errno == ENOMEM);
 }
 
+/* Blocks too large to keep. One that follows two full ones may be filled, but the next is not. */
+static void habits(void)
+{
+    const size_t size = 270 * MIB;
+    free(filled(size, 1));
+    free(filled(size, 1));
+    size_t before = bytes_in_segments();
+    char *block = opaque(calloc(1, size));
+    CHECK(is_all(block, 8 * MIB, 0));
+    free(block);
+    block = opaque(malloc(size));
+    CHECK(bytes_in_segments() < before + 8 * MIB);
+    free(block);
+}
+
 static void address_space(void)
 {
     char line[64];
@@ -353,11 +368,17 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {{"windows", windows},   {"many-gib", many_gib},
-                  {"node", node},         {"forks", forks},
-                  {"memory", memory},     {"protections", protections},
-                  {"scarcity", scarcity}, {"closed-files", closed_files},
-                  {"children", children}, {"address-space", address_space}};
+    } checks[] = {{"windows", windows},
+                  {"many-gib", many_gib},
+                  {"habits", habits},
+                  {"node", node},
+                  {"forks", forks},
+                  {"memory", memory},
+                  {"protections", protections},
+                  {"scarcity", scarcity},
+                  {"closed-files", closed_files},
+                  {"children", children},
+                  {"address-space", address_space}};
     before_init = malloc(64);
     if (argc == 2 && strcmp(argv[1], "crash") == 0) {
         crash();

@@ -46,7 +46,7 @@ C
 succeeds "${run[@]}" -x "LD_PRELOAD=$scratch/profiler.so" "$user" protections node
 routes_are 4 0
 
-succeeds "$orielrun" --shared-heap -n 1 "$user" memory address-space
+succeeds "$orielrun" --shared-heap -n 1 "$user" memory habits address-space
 output_is ''
 succeeds "${run[@]}" --report "$user" scarcity
 output_has 'last of rank 0: direct'

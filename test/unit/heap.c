@@ -3,11 +3,13 @@
 #include "test/unit/support/unit.h"
 
 #include "opal/mca/common/oriel/alloc/heap.h"
+#include "opal/mca/common/oriel/shmem/huge_pages.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/system.h"
 
 #include <errno.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -131,6 +133,63 @@ static void small_blocks_are_dense_and_return(void)
     CHECK(resident_segment_bytes() < MIB);
 }
 
+/* A page of its own for each, at most, but for the largest slots. */
+static void survivors_keep_few_pages(void)
+{
+    enum { BLOCKS = 20000, EVERY = 100 };
+    static char *blocks[BLOCKS];
+    oriel_heap_set_retention(&oriel_pool, 0);
+    for (size_t size = 256; size <= KIB; size *= 2) {
+        size_t before = resident_segment_bytes();
+        for (size_t i = 0; i < BLOCKS; i++) {
+            blocks[i] = allocate_resident(size);
+        }
+        for (size_t i = 0; i < BLOCKS; i++) {
+            release(i % EVERY != 0 ? blocks[i] : NULL);
+        }
+        CHECK(resident_segment_bytes() <= before + BLOCKS / EVERY * oriel_page_size() + 256 * KIB);
+    }
+}
+
+/* By its first huge page, of which a part is there even if the system had none to spare. */
+static bool is_filled(char *block)
+{
+    unsigned char state;
+    CHECK(mincore(block + -(uintptr_t) block % ORIEL_HUGE_PAGE, 1, &state) == 0);
+    return state & 1;
+}
+
+static bool system_allows_filling(void)
+{
+    enum { COLLAPSE = 25 };
+    char setting[64] = "[never]";
+    FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
+    CHECK(file == NULL || (fgets(setting, sizeof setting, file) != NULL && fclose(file) == 0));
+    return strstr(setting, "[never]") == NULL && oriel_page_size() == 4 * KIB
+           && madvise(NULL, 0, COLLAPSE) == 0 && !oriel_placement_matters();
+}
+
+static void only_habitually_dense_blocks_are_filled(void)
+{
+    const size_t size = 16 * MIB;
+    oriel_heap_set_retention(&oriel_pool, 0);
+    release(allocate_resident(size));
+    char *block = allocate(size);
+    CHECK(!is_filled(block));
+    release(block);
+
+    release(allocate_resident(size));
+    release(allocate_resident(size));
+    char *other = allocate(2 * size);
+    CHECK(!is_filled(other));
+    block = allocate(size);
+    CHECK(is_filled(block) == system_allows_filling());
+    CHECK(!is_filled(allocate(size)));
+    release(block); /* unwritten */
+    release(allocate_resident(size));
+    CHECK(!is_filled(allocate(size)));
+}
+
 static void huge_blocks_need_few_segments(void)
 {
     size_t largest = oriel_memory_limit() < 5 * GIB ? oriel_memory_limit() : 5 * GIB;
@@ -224,7 +283,7 @@ static void tight_address_space_is_enough(void)
 static size_t mapped_bytes(void)
 {
     size_t bytes = 0;
-    for (uint32_t segment = 1; segment < ORIEL_SEGMENTS_MAX; segment++) {
+    for (uint32_t segment = 1; segment < ORIEL_SEGMENT_XPMEM; segment++) {
         bytes += oriel_segment_header(segment) != NULL ? oriel_segment_header(segment)->length : 0;
     }
     return bytes;
@@ -286,6 +345,8 @@ int main(void)
         any_alignment_is_met,
         memory_returns_to_the_system,
         small_blocks_are_dense_and_return,
+        survivors_keep_few_pages,
+        only_habitually_dense_blocks_are_filled,
         huge_blocks_need_few_segments,
         bad_frees_are_ignored,
         child_leaves_the_pool_alone,

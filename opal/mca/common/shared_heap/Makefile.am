@@ -4,7 +4,8 @@ component_PROGRAMS += lib/oriel/liboriel_shared_heap.so lib/oriel/oriel-shared-h
 endif
 
 lib_oriel_liboriel_shared_heap_so_SOURCES = $(shared_heap_sources) \
-    opal/mca/common/oriel/system.c opal/mca/common/oriel/shmem/segment_file.c
+    opal/mca/common/oriel/system.c opal/mca/common/oriel/shmem/segment_file.c \
+    opal/mca/common/oriel/shmem/huge_pages.c
 lib_oriel_liboriel_shared_heap_so_SHORTNAME = heap
 lib_oriel_liboriel_shared_heap_so_CFLAGS = $(AM_CFLAGS) $(JEMALLOC_CPPFLAGS) -fvisibility=hidden \
     -ftls-model=initial-exec -fno-builtin-malloc -fno-builtin-free

@@ -119,6 +119,11 @@ static bool copy_from_file(const heap_segment_t *segment)
         return false;
     }
     while ((length = heap_segment_next_data(segment, &offset)) != 0) {
+        size_t first = heap_round_up((uintptr_t) segment->start + offset, HEAP_GRANULE);
+        size_t last = ((uintptr_t) segment->start + offset + length) & -HEAP_GRANULE;
+        if (first < last) {
+            syscall(SYS_madvise, first, last - first, MADV_HUGEPAGE);
+        }
         syscall(SYS_madvise, segment->start + offset, length, MADV_POPULATE_WRITE);
         for (size_t end = offset + length; offset < end;) {
             ssize_t got = pread(segment->fd, segment->start + offset, end - offset,

@@ -47,9 +47,6 @@ void heap_arenas_trim(void);
 
 enum { HEAP_LARGE_BLOCK = 8 << 20 };
 
-/** Call it before there are threads. */
-void heap_large_start(void);
-
 /** NULL if the block cannot have a segment. */
 void *heap_large_alloc(size_t size, size_t alignment, bool zeroed);
 void heap_large_free(void *block);

@@ -2,20 +2,14 @@
  * both memory and address space, and other ranks map no more than the block.
  *
  * A fault in shared memory costs more than one in private memory. So a program that asks again for
- * what it has just freed gets a few segments kept for reuse, and those in huge pages.
+ * what it has just freed gets a few segments kept for reuse, and those in huge pages; and
+ * where it keeps filling blocks that are not kept, new ones start in huge pages.
  */
 #include "opal/mca/common/shared_heap/heap.h"
 
 #include "opal/mca/common/oriel/system.h"
 
-#include <sched.h>
-#include <stdio.h>
 #include <string.h>
-#include <unistd.h>
-
-#ifndef MADV_COLLAPSE
-#define MADV_COLLAPSE 25
-#endif
 
 enum {
     MOST_KEPT = 8,
@@ -30,8 +24,10 @@ enum {
 static heap_segment_t *kept[MOST_KEPT]; /* oldest first */
 static size_t kept_count, kept_bytes, budget, last_removed_size;
 static unsigned next_color;
+static oriel_block_history_t history;
 
-/* Belongs to whoever has the segment's block. */
+/* These belong to whoever has the segment's block. */
+static size_t block_sizes[ORIEL_SHARED_HEAP_SEGMENTS]; /* as first asked for */
 static bool was_collapsed[ORIEL_SHARED_HEAP_SEGMENTS];
 
 static bool fits(size_t size, size_t room)
@@ -62,22 +58,6 @@ static heap_segment_t *reuse(size_t size)
     return NULL;
 }
 
-/* Only where every page is there already, so that nothing more becomes resident. */
-static void collapse(const heap_segment_t *segment)
-{
-    size_t offset = 0, length;
-    if (was_collapsed[segment - heap_segments] || !heap_segment_has_file(segment)) {
-        return;
-    }
-    was_collapsed[segment - heap_segments] = true;
-    for (; (length = heap_segment_next_data(segment, &offset)) != 0; offset += length) {
-        size_t first = heap_round_up(offset, HEAP_GRANULE), end = (offset + length) & -HEAP_GRANULE;
-        if (first < end) {
-            madvise(segment->start + first, end - first, MADV_COLLAPSE);
-        }
-    }
-}
-
 void *heap_large_alloc(size_t size, size_t alignment, bool zeroed)
 {
     if (alignment > HEAP_GRANULE) {
@@ -89,41 +69,20 @@ void *heap_large_alloc(size_t size, size_t alignment, bool zeroed)
     size_t whole = heap_round_up(size + (size_t) COLORS * COLOR_STEP, HEAP_GRANULE);
     heap_segment_t *segment = zeroed ? NULL : reuse(whole);
     char *start = segment != NULL ? segment->start : heap_grow(HEAP_LARGE, whole);
+    bool is_filled = segment == NULL && start != NULL && oriel_block_history_take(&history, whole);
     heap_unlock();
-    if (segment != NULL) {
-        collapse(segment);
-    } else if (start != NULL) {
-        was_collapsed[heap_segment_of(start) - heap_segments] = false;
+    if (start == NULL) {
+        return NULL;
     }
-    return start != NULL ? start + color : NULL;
-}
-
-static bool threads_span_numa_nodes(void)
-{
-    cpu_set_t cpus;
-    unsigned node;
-    if (access("/sys/devices/system/node/node1", F_OK) != 0) {
-        return false;
+    size_t index = (size_t) (heap_segment_of(start) - heap_segments);
+    if (is_filled) {
+        oriel_huge_pages_fill(start + color, size);
+    } else if (segment != NULL && !was_collapsed[index]) {
+        oriel_huge_pages_collapse(start, segment->size);
     }
-    if (getcpu(NULL, &node) != 0 || sched_getaffinity(0, sizeof cpus, &cpus) != 0) {
-        return true;
-    }
-    for (unsigned cpu = 0; cpu < CPU_SETSIZE; cpu++) {
-        char path[64];
-        (void) snprintf(path, sizeof path, "/sys/devices/system/node/node%u/cpu%u", node, cpu);
-        if (CPU_ISSET(cpu, &cpus) && access(path, F_OK) != 0) {
-            return true;
-        }
-    }
-    return false;
-}
-
-/* Set before there are threads, which a runtime may bind one by one. */
-static bool spans_numa_nodes;
-
-void heap_large_start(void)
-{
-    spans_numa_nodes = threads_span_numa_nodes();
+    was_collapsed[index] = segment != NULL;
+    block_sizes[index] = size;
+    return start + color;
 }
 
 static void keep_at_most(size_t count, size_t bytes)
@@ -143,7 +102,7 @@ static void keep_at_most(size_t count, size_t bytes)
 void heap_large_free(void *block)
 {
     heap_segment_t *segment = heap_segment_of(block);
-    bool may_keep = !spans_numa_nodes && !oriel_address_space_is_limited();
+    bool may_keep = !oriel_placement_matters() && !oriel_address_space_is_limited();
     heap_lock();
     size_t limit = may_keep ? budget : 0;
     bool is_kept = segment->size <= limit && kept_count < MOST_KEPT;
@@ -156,6 +115,10 @@ void heap_large_free(void *block)
     }
     heap_unlock();
     if (!is_kept) {
+        bool is_dense = oriel_block_is_dense(block, block_sizes[segment - heap_segments]);
+        heap_lock();
+        oriel_block_history_add(&history, segment->size, is_dense);
+        heap_unlock();
         heap_segment_drop(segment);
     }
     keep_at_most(MOST_KEPT - 1, limit);

@@ -21,7 +21,6 @@ enum {
 heap_segment_t heap_segments[ORIEL_SHARED_HEAP_SEGMENTS];
 _Atomic uint16_t *_Atomic heap_map[HEAP_LEAVES];
 _Atomic oriel_shared_heap_state_t heap_state;
-bool heap_wants_huge_pages;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static size_t segment_count;
@@ -201,9 +200,7 @@ char *heap_grow(unsigned kind, size_t size)
     heap_segment_t *segment = is_usable ? share(kind, start, size, NULL) : NULL;
     if (segment != NULL) {
         set_codes(start, size, kind + (unsigned) (segment - heap_segments));
-        if (heap_wants_huge_pages) {
-            syscall(SYS_madvise, start, size, MADV_HUGEPAGE);
-        }
+        oriel_huge_pages_as_usual(start, size);
     } else if (is_usable && kind == HEAP_ARENA) {
         set_codes(start, size, kind + HEAP_NO_SEGMENT);
         heap_state = is_forked_child ? ORIEL_HEAP_FORKED : ORIEL_HEAP_OUT_OF_SEGMENTS;

@@ -11,6 +11,7 @@
 #ifndef ORIEL_SHARED_HEAP_SEGMENTS_H
 #define ORIEL_SHARED_HEAP_SEGMENTS_H
 
+#include "opal/mca/common/oriel/shmem/huge_pages.h"
 #include "opal/mca/common/oriel/shmem/shared_heap.h"
 
 #include <sys/types.h>
@@ -38,9 +39,6 @@ extern heap_segment_t heap_segments[ORIEL_SHARED_HEAP_SEGMENTS];
 extern _Atomic uint16_t *_Atomic heap_map[HEAP_LEAVES];
 
 extern _Atomic oriel_shared_heap_state_t heap_state;
-
-/** Whether to ask for huge pages without the program's advice. Constant after the start. */
-extern bool heap_wants_huge_pages;
 
 static inline size_t heap_round_up(size_t size, size_t unit)
 {

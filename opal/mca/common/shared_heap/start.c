@@ -142,17 +142,6 @@ static void share_static_data(const struct dl_phdr_info *executable)
     }
 }
 
-static bool private_memory_gets_huge_pages(void)
-{
-    char choices[64] = "";
-    int fd = open("/sys/kernel/mm/transparent_hugepage/enabled", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        (void) !read(fd, choices, sizeof choices - 1);
-        close(fd);
-    }
-    return strstr(choices, "[always]") != NULL;
-}
-
 static oriel_shared_heap_state_t initial_state(const objects_t *objects, bool is_first)
 {
     bool is_in_charge = heap_malloc_is_in_charge(objects->own, objects->libc);
@@ -199,7 +188,6 @@ __attribute__((constructor)) static void start(int argc, char **argv, char **env
         return;
     }
     share_static_data(&objects.executable);
-    heap_wants_huge_pages = private_memory_gets_huge_pages();
-    heap_large_start();
+    (void) oriel_placement_matters(); /* before a runtime binds threads one by one */
     heap_malloc_start(objects.libc, objects.linker);
 }

@@ -110,7 +110,7 @@ static const mca_base_var_enum_value_t numa_policies[] = {{ORIEL_NUMA_FIRST_TOUC
 static const oriel_parameter_t parameters[] = {
     {"enable", &enable, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_3,
      .help = "Serve MPI_Alloc_mem and MPI_Win_allocate from memory that the node's other ranks can "
-             "map. Such memory gets no transparent huge pages"},
+             "map. Most systems give such memory no transparent huge pages at first touch"},
     {"fork_copy", &fork_copy, MCA_BASE_VAR_TYPE_BOOL, OPAL_INFO_LVL_4,
      .help = "Copy MPI_Alloc_mem memory for a forked child. With 0 a fork copies nothing; the "
              "child's writes stay its own, but it may see its parent's later writes"},

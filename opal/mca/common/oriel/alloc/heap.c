@@ -11,8 +11,10 @@
 
 enum {
     GRAIN = 16,
-    SLAB_SIZE = 64 * 64 * GRAIN, /* at most 64 words of 64 slots */
-    SLAB_ALIGNMENT = 4096,       /* no page is smaller */
+    MOST_SLOTS = 64 * 64, /* 64 words of bits */
+    FEWEST_SLOTS = 4,
+    MOST_WASTE_DIVISOR = 16,
+    SLAB_ALIGNMENT = 4096, /* no page is smaller */
     LARGEST_SLOT = 16384,
     SLOT_CLASSES = 36, /* the class of LARGEST_SLOT, plus 1 */
     MOST_PAGES_WRITTEN = 16,
@@ -116,13 +118,24 @@ __attribute__((noinline)) static void release_run(oriel_heap_t *heap, oriel_page
     oriel_spin_unlock(&heap->pages_lock);
 }
 
+/* As few pages as hold some slots with little waste, since one live block keeps them all. */
+static size_t slab_size(size_t slot_size)
+{
+    size_t page = oriel_page_size(), size = page;
+    while (size < FEWEST_SLOTS * slot_size || size % slot_size > size / MOST_WASTE_DIVISOR) {
+        size += page;
+    }
+    return size;
+}
+
 __attribute__((noinline)) static bool add_slab(oriel_heap_t *heap, unsigned size_class)
 {
     uint32_t slot_size = (uint32_t) oriel_size_class_units(size_class) * GRAIN;
-    uint32_t slots = SLAB_SIZE / slot_size;
+    size_t size = slab_size(slot_size);
+    uint32_t slots = size / slot_size < MOST_SLOTS ? (uint32_t) (size / slot_size) : MOST_SLOTS;
     uint32_t words = (slots + 63) / 64;
     slab_t *slab = malloc(sizeof *slab + words * sizeof slab->free_slots[0]);
-    oriel_page_run_t *run = slab != NULL ? take_run(heap, SLAB_SIZE, 0, slab) : NULL;
+    oriel_page_run_t *run = slab != NULL ? take_run(heap, size, 0, slab) : NULL;
     if (run == NULL) {
         free(slab);
         return false;
@@ -193,8 +206,9 @@ static void *take_block(oriel_heap_t *heap, size_t size, size_t alignment)
 
 static inline oriel_page_run_t *find_run(const oriel_heap_t *heap, const char *start)
 {
-    bool is_recent = heap->recent != NULL
-                     && (uintptr_t) start - (uintptr_t) heap->recent->run->start < SLAB_SIZE;
+    bool is_recent =
+        heap->recent != NULL
+        && (uintptr_t) start - (uintptr_t) heap->recent->run->start < heap->recent->run->size;
     return is_recent ? heap->recent->run : oriel_page_runs_find(&heap->runs, start);
 }
 

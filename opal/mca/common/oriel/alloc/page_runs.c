@@ -406,7 +406,11 @@ oriel_page_run_t *oriel_page_runs_take(oriel_page_runs_t *runs, size_t size, siz
         return NULL;
     }
     oriel_page_map_t *map = run->map;
+    bool is_fresh = run->state == ORIEL_RUN_DISCARDED;
     run = carve(runs, run, padding(run, alignment), size);
+    if (run != NULL && is_fresh && oriel_block_history_take(&runs->history, size)) {
+        oriel_segment_fill(run->start, size);
+    }
     if (run == NULL && map->in_use == 0 && is_removable(runs, map)) {
         discard_segment(runs, map);
     }
@@ -428,6 +432,11 @@ void oriel_page_runs_release(oriel_page_runs_t *runs, oriel_page_run_t *run)
         make_free(runs, run, ORIEL_RUN_RETAINED);
         discard_segment(runs, map);
     } else if (run->size >= retention_budget(runs)) {
+        /* A window's block would be emptied again by oriel_heap_clear. */
+        if (run->size >= ORIEL_LARGE_BLOCK && runs->kind == ORIEL_SEGMENT_DATA) {
+            oriel_block_history_add(&runs->history, run->size,
+                                    oriel_block_is_dense(run->start, run->size));
+        }
         discard(runs, run);
     } else {
         make_free(runs, run, ORIEL_RUN_RETAINED);

@@ -9,6 +9,7 @@
 #define ORIEL_PAGE_RUNS_H
 
 #include "opal/mca/common/oriel/list.h"
+#include "opal/mca/common/oriel/shmem/huge_pages.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 
 /* Size classes are 1 to 8 units, then four to each doubling (10, 12, 14, 16, 20, 24 ...). Rounding
@@ -64,6 +65,7 @@ typedef struct {
     size_t taken_back;     /* bytes that were discarded and then needed again */
     size_t common_size;    /* bytes in the segments that hold many blocks each */
     unsigned page_bits;
+    oriel_block_history_t history;
     oriel_list_t retained_by_age;                 /* newest first */
     oriel_page_run_bins_t bins[ORIEL_RUN_IN_USE]; /* by state */
     oriel_page_map_t *maps[ORIEL_SEGMENTS_MAX];   /* by segment; NULL for those of other heaps */

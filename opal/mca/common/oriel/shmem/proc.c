@@ -1,4 +1,5 @@
 #include "opal/mca/common/oriel/shmem/proc.h"
+#include "opal/mca/common/oriel/shmem/huge_pages.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
 #include "opal/mca/common/oriel/system.h"
@@ -87,7 +88,8 @@ static int map_file(int fd, uint64_t cookie, oriel_mapping_t *mapping)
     if (error != 0) {
         return error;
     }
-    void *start = mmap(NULL, header.length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *hint = header.length >= ORIEL_LARGE_BLOCK ? oriel_huge_pages_hint(header.length) : NULL;
+    void *start = mmap(hint, header.length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED) {
         return errno;
     }

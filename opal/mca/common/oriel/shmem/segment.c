@@ -1,3 +1,4 @@
+#include "opal/mca/common/oriel/shmem/huge_pages.h"
 #include "opal/mca/common/oriel/shmem/proc.h"
 #include "opal/mca/common/oriel/shmem/segment_owner.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
@@ -107,7 +108,9 @@ static int make_segment(uint32_t number, oriel_segment_kind_t kind, size_t huge_
     if (fd < 0) {
         return last_error();
     }
-    void *start = mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    bool is_large = length >= ORIEL_LARGE_BLOCK && kind != ORIEL_SEGMENT_CONTROL;
+    void *start = mmap(is_large ? oriel_huge_pages_hint(length) : NULL, length,
+                       PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (start == MAP_FAILED) {
         int error = last_error();
         close(fd);
@@ -117,6 +120,9 @@ static int make_segment(uint32_t number, oriel_segment_kind_t kind, size_t huge_
         madvise(start, length, MADV_DONTFORK);
     } else if (place_data != NULL) {
         place_data(start, length);
+    }
+    if (is_large) {
+        oriel_huge_pages_as_usual(start, length);
     }
     if (reserve(fd, record->backing, 0, start, used) != 0) {
         munmap(start, length);
@@ -328,6 +334,17 @@ int oriel_segment_reserve(void *pages, size_t size)
     ORIEL_ASSERT(ref != 0 && (oriel_ref_offset(ref) | size) % oriel_page_size() == 0);
     return reserve(root->entries[number].fd, records[number].backing, oriel_ref_offset(ref), pages,
                    size);
+}
+
+void oriel_segment_fill(void *pages, size_t size)
+{
+    uint32_t number = oriel_ref_segment(oriel_segment_ref(pages, size));
+    pthread_mutex_lock(&creation_lock);
+    bool is_placed = place_data != NULL;
+    pthread_mutex_unlock(&creation_lock);
+    if (records[number].backing == BACKED_ON_TOUCH && !is_placed) {
+        oriel_huge_pages_fill(pages, size);
+    }
 }
 
 static void report_hole(const void *pages, size_t size)

@@ -36,6 +36,9 @@ void oriel_segment_advise_huge(const oriel_segment_t *segment);
  *  where touching them would raise SIGBUS, else 0. */
 int oriel_segment_reserve(void *pages, size_t size);
 
+/** Fill a new block with transparent huge pages, unless its memory comes or is placed otherwise. */
+void oriel_segment_fill(void *pages, size_t size);
+
 /** Give these pages' memory back to the system. Returns whether it did, which makes them zeros. */
 bool oriel_segment_discard(void *pages, size_t size);
 
