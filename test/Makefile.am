@@ -35,13 +35,20 @@ rig_sources = $(filter-out $(mocked_sources),$(filter $(linked_sources),$(osc_rd
     $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/test/rig/*.c))
 rig_inputs = $(filter %.h,$(osc_rdma_sources)) $(unit_inputs)
 rig_objects = $(rig_sources:%.c=test/asan/%.o)
+wire_object = test/asan/ompi/mca/osc/rdma/transport/message/wire.o
 rig_compile = $(unit_compile) $(AM_CPPFLAGS) $(asan_flags)
 
-$(rig_objects): test/asan/%.o: %.c $(rig_inputs)
+$(rig_objects) $(wire_object): test/asan/%.o: %.c $(rig_inputs)
 	$(AM_V_CC)$(MKDIR_P) $(@D) && $(rig_compile) -c -o $@ $<
 
 test/asan/message_%: $(srcdir)/test/unit/message_%.c $(rig_objects) $(asan_objects) $(rig_inputs)
 	$(AM_V_CCLD)$(rig_compile) -o $@ $< $(rig_objects) $(asan_objects) $(HOST_LIBS) -lm
+
+# This one has the real wire, on a mock BTL of its own.
+wire_objects = $(filter-out %/mock_wire.o,$(rig_objects)) $(wire_object) $(asan_objects)
+
+test/asan/message_wire: $(srcdir)/test/unit/message_wire.c $(wire_objects) $(rig_inputs)
+	$(AM_V_CCLD)$(rig_compile) -o $@ $< $(wire_objects) $(HOST_LIBS) -lm
 
 # libFuzzer comes with clang.
 fuzz_sources = $(rig_sources) $(unit_sources) test/fuzz/support/script.c

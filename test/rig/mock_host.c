@@ -3,18 +3,24 @@
 
 oriel_settings_t oriel_settings;
 void (*rig_on_wait)(void);
+void (*rig_on_thread_stop)(void);
 
-static oriel_poller_t *only_poller;
+/* That of the peers, and that of the real wire. */
+static oriel_poller_t *pollers[2];
 
 void oriel_progress_add(oriel_poller_t *poller)
 {
-    CHECK(only_poller == NULL || only_poller == poller);
-    only_poller = poller;
+    int place = pollers[0] != NULL && pollers[0] != poller;
+    CHECK(pollers[place] == NULL || pollers[place] == poller);
+    pollers[place] = poller;
 }
 
 void rig_poll(void)
 {
-    only_poller();
+    pollers[0]();
+    if (pollers[1] != NULL) {
+        pollers[1]();
+    }
 }
 
 void oriel_wait_step(oriel_wait_t *wait)
@@ -32,6 +38,9 @@ int oriel_progress_start_thread(void)
 
 void oriel_progress_stop(void)
 {
+    if (rig_on_thread_stop != NULL) {
+        rig_on_thread_stop();
+    }
 }
 
 int oriel_fail(struct ompi_win_t *win, int error_class, const char *format, ...)

@@ -53,4 +53,7 @@ void rig_poll(void);
 /** Called at each step of a wait in the transport. */
 extern void (*rig_on_wait)(void);
 
+/** Unless it is NULL, what the progress thread still does when it is told to stop. */
+extern void (*rig_on_thread_stop)(void);
+
 #endif /* ORIEL_TEST_RIG_H */
