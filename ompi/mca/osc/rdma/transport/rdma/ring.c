@@ -16,6 +16,7 @@
  */
 #include "ompi/mca/osc/rdma/transport/rdma/rdma.h"
 
+#include "ompi/runtime/mpiruntime.h"
 #include "ompi/win/win.h"
 
 enum { NONE, TAKING, HELD, CANCELLING, DRAINING };
@@ -282,6 +283,7 @@ static void conclude_cancelling(oriel_rdma_peer_t *rdma)
     ring->state = DRAINING;
 }
 
+/* In the barrier of MPI_Finalize it is kept for good: the target may have left that already. */
 static bool may_keep(oriel_rdma_peer_t *rdma)
 {
     oriel_ring_user_t *ring = &rdma->ring;
@@ -291,7 +293,8 @@ static bool may_keep(oriel_rdma_peer_t *rdma)
     uint64_t now = oriel_clock_ns();
     ring->last_use_ns = ring->last_use_ns != 0 ? ring->last_use_ns : now;
     return ring->index < keepable_rings(rdma) && !rdma->is_quiescing
-           && now - ring->last_use_ns < KEPT_IDLE_NS;
+           && (now - ring->last_use_ns < KEPT_IDLE_NS
+               || ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT);
 }
 
 void oriel_ring_advance(oriel_rdma_peer_t *rdma)
