@@ -10,7 +10,10 @@
 // run: ranks=3 routes=strict-mixed
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=3 routes=ucp full
+#include "support/route.h"
 #include "support/window.h"
+
+#include <sys/mman.h>
 
 enum { WORDS = 20000, STEPS = 150, CHAIN = 3000 };
 
@@ -62,10 +65,11 @@ static void mixed_sizes(const struct window *window, enum epoch epoch)
 {
     static int64_t model[WORDS];
     struct step steps[STEPS];
+    int step_count = affordable(STEPS);
     uint64_t random = epoch;
     memcpy(model, window->words, sizeof model);
     epoch_open(window, epoch);
-    for (struct step *step = steps; step < steps + affordable(STEPS); step++) {
+    for (struct step *step = steps; step < steps + step_count; step++) {
         *step = draw_step(&random);
         bool fetches = random_below(&random, 2);
         bool writes = !fetches || random_below(&random, 2);
@@ -77,7 +81,7 @@ static void mixed_sizes(const struct window *window, enum epoch epoch)
         issue_step(window, step, writes ? MPI_REPLACE : MPI_NO_OP, fetches);
     }
     epoch_close(window, epoch);
-    for (int i = 0; i < affordable(STEPS); i++) {
+    for (int i = 0; i < step_count; i++) {
         describe("epoch %d, step %d", epoch, i);
         EXPECT_BYTES(steps[i].result, steps[i].expected, sizeof(int64_t) * steps[i].count);
         free(steps[i].operand);
@@ -102,6 +106,47 @@ static void swap_chain(const struct window *window)
     EXPECT(window->words[0], CHAIN);
 }
 
+/* Words lie `offset` bytes off their natural places, round the border between a mapped region and
+ * a private one. All are replaced at once, and then each is fetched by its own route. */
+static void across_routes(const struct window *window, unsigned char *border, int offset)
+{
+    enum { COUNT = 8, BELOW = 8 * COUNT / 2 };
+    int64_t values[COUNT];
+    int64_t fetched[COUNT];
+    unsigned char *first = border - BELOW + offset;
+    MPI_Aint there = address_on(next, first);
+    describe("offset %d", offset);
+    fill_random(values, sizeof values, 1 + offset);
+    epoch_open(window, LOCK_ALL);
+    long direct = counter_read(DIRECT_OPERATIONS);
+    MPI_Accumulate(values, COUNT, WORD, next, there, COUNT, WORD, MPI_REPLACE, window->win);
+    for (int i = 0; i < COUNT; i++) {
+        MPI_Fetch_and_op(NULL, &fetched[i], WORD, next, there + 8 * i, MPI_NO_OP, window->win);
+    }
+    EXPECT(counter_read(DIRECT_OPERATIONS) - direct, (BELOW - offset) / 8);
+    epoch_close(window, LOCK_ALL);
+    EXPECT_BYTES(fetched, values, sizeof values);
+    EXPECT_BYTES(first, values, sizeof values);
+}
+
+/* So large a block has a segment of its own, whose unused last page makes way for a private one. */
+static void mapped_beside_private(const struct window *window)
+{
+    enum { BLOCK_BYTES = 8 << 20, REGION_BYTES = 4096 };
+    unsigned char *block = allocate_mpi(BLOCK_BYTES);
+    unsigned char *border = block + BLOCK_BYTES;
+    void *page = mmap(border, REGION_BYTES, PROT_READ | PROT_WRITE,
+                      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    EXPECT(page == border, true);
+    MPI_Win_attach(window->win, border - REGION_BYTES, REGION_BYTES);
+    MPI_Win_attach(window->win, border, REGION_BYTES);
+    across_routes(window, border, 0);
+    across_routes(window, border, 3);
+    MPI_Win_detach(window->win, border - REGION_BYTES);
+    MPI_Win_detach(window->win, border);
+    MPI_Free_mem(block);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -113,6 +158,9 @@ int main(int argc, char **argv)
     }
     if (part("chain")) {
         swap_chain(&window);
+    }
+    if (route() == ROUTE_DIRECT && ranks > 1 && part("regions")) {
+        mapped_beside_private(&window);
     }
     window_close(&window);
     return finish();

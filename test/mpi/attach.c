@@ -11,6 +11,7 @@
 // run: ranks=2 routes=ucp
 // run: ranks=4 routes=ucp,ucp-pml-ucx full
 // run: ranks=2 routes=ucp mca=btl_ucp_max_keys=1
+// run: ranks=2 routes=strict mca=osc_rdma_rings=0 args=backwards
 // run: ranks=2 routes=ofi-message full
 #include "support/errors.h"
 
@@ -129,6 +130,35 @@ static void adjacent(int64_t *words)
     }
 }
 
+/* Blocks at a negative stride, of which only the first crosses into the upper region. */
+static void backwards(int64_t *words)
+{
+    enum { BLOCKS = 3, BLOCK = 2, STRIDE = 4, FIRST = (BLOCKS - 1) * STRIDE, CUT = FIRST + 1 };
+    int64_t addends[BLOCKS * BLOCK];
+    int64_t old[BLOCKS * BLOCK];
+    struct access add = word_access(GET_ACCUMULATE, addends, old, LENGTH(old), next,
+                                    address_on(next, words + FIRST));
+    MPI_Type_vector(BLOCKS, BLOCK, -STRIDE, WORD, &add.type);
+    MPI_Type_commit(&add.type);
+    add.count = 1;
+    for (int i = 0; i < LENGTH(old); i++) {
+        words[FIRST - i / BLOCK * STRIDE + i % BLOCK] = 100 + i;
+        addends[i] = 1000;
+    }
+    MPI_Win_attach(window.win, words, 8 * CUT);
+    MPI_Win_attach(window.win, words + CUT, 8);
+    epoch_open(&window, FENCE);
+    issue(&add, window.win, NULL);
+    epoch_close(&window, FENCE);
+    for (int i = 0; i < LENGTH(old); i++) {
+        EXPECT(old[i], 100 + i);
+        EXPECT(words[FIRST - i / BLOCK * STRIDE + i % BLOCK], 1100 + i);
+    }
+    MPI_Win_detach(window.win, words);
+    MPI_Win_detach(window.win, words + CUT);
+    MPI_Type_free(&add.type);
+}
+
 /* The origin has used each region before it goes, so a stale cache would show. */
 static void reattach(int64_t *words)
 {
@@ -224,9 +254,9 @@ int main(int argc, char **argv)
         const char *name;
         void (*run)(int64_t *words);
     } parts[] = {
-        {"one_page", one_page},         {"empty", empty},       {"counted", counted},
-        {"overlaps", overlaps},         {"adjacent", adjacent}, {"reattach", reattach},
-        {"other_window", other_window},
+        {"one_page", one_page},         {"empty", empty},         {"counted", counted},
+        {"overlaps", overlaps},         {"adjacent", adjacent},   {"reattach", reattach},
+        {"other_window", other_window}, {"backwards", backwards},
     };
     static int64_t in_static[WORDS];
     int64_t on_stack[WORDS];

@@ -1,6 +1,7 @@
 // An operation arrives without a further call once it is complete at its origin, whichever thread
 // completed it: the origin stays out of MPI until the target has seen it.
 // run: ranks=2 routes=nocma,hosts,strict,ucp
+// run: ranks=2 routes=hosts-ucx args=first_contact
 // run: ranks=2 routes=direct,mailbox,message,hosts-ucx,strict-tight full
 #include "support/side_channel.h"
 #include "support/threads.h"
@@ -135,6 +136,27 @@ static void by_complete(void)
     window_close(&window);
 }
 
+/* Under pml ucx, nothing has made the BTL connect yet. */
+static void first_contact(void)
+{
+    const int64_t one = 1;
+    window = window_open(CREATED, sizeof one);
+    MPI_Group other = window_group(&window, 1, &window.next);
+    if (rank == ORIGIN) {
+        MPI_Win_start(other, 0, window.win);
+        put_word(&window, &one, TARGET, 0);
+        MPI_Win_complete(window.win);
+        side_await(ARRIVED, 1, "the target's MPI_Win_wait to return");
+    } else {
+        MPI_Win_post(other, 0, window.win);
+        MPI_Win_wait(window.win);
+        EXPECT(window.words[0], one);
+        side[ARRIVED] = 1;
+    }
+    MPI_Group_free(&other);
+    window_close(&window);
+}
+
 static void run(const char *name, void (*calls)(void))
 {
     if (!part(name)) {
@@ -154,6 +176,9 @@ int main(int argc, char **argv)
     setenv("UCX_TCP_SNDBUF", "16k", false);
     start(argc, argv, MPI_THREAD_MULTIPLE);
     side_open();
+    if (part("first_contact")) {
+        first_contact();
+    }
     run("flush_local", by_flush_local);
     run("request", by_request);
     run("other_thread", by_other_thread);

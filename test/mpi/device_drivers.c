@@ -17,22 +17,36 @@ static void without_ipc(void)
     gpu_window_close(&window);
 }
 
+/* A copy from mapped memory is left under way, so its failure comes with the flush. */
+static int get_and_flush(void *on_gpu, MPI_Aint there, MPI_Win win)
+{
+    int error = MPI_Get(on_gpu, 1, WORD, next, there, 1, WORD, win);
+    return error != MPI_SUCCESS ? error : MPI_Win_flush(next, win);
+}
+
 static void serves_only_the_host(void *on_gpu)
 {
     int64_t word = 0;
+    int64_t *mapped = allocate_mpi(sizeof *mapped);
     const int64_t one = 1;
     MPI_Win win = open_dynamic();
     MPI_Win_attach(win, &word, sizeof word);
     MPI_Aint there = address_on(next, &word);
+    MPI_Win_attach(win, mapped, sizeof *mapped);
+    MPI_Aint mapped_there = address_on(next, mapped);
     errors_catch(win);
     EXPECT_ERROR(MPI_Win_attach(win, on_gpu, PAGE), MPI_ERR_RMA_ATTACH);
     EXPECT_ERROR(MPI_Accumulate(on_gpu, 1, WORD, next, there, 1, WORD, MPI_SUM, win),
                  MPI_ERR_OTHER);
     EXPECT_ERROR(MPI_Get(on_gpu, 1, WORD, next, there, 1, WORD, win), MPI_ERR_OTHER);
+    long direct = counter_read(DIRECT_OPERATIONS);
+    EXPECT_ERROR(get_and_flush(on_gpu, mapped_there, win), MPI_ERR_OTHER);
+    EXPECT(counter_read(DIRECT_OPERATIONS) - direct, route() == ROUTE_DIRECT);
     MPI_Accumulate(&one, 1, WORD, next, there, 1, WORD, MPI_SUM, win);
     settle(win);
     EXPECT(word, 1);
     close_window(&win);
+    MPI_Free_mem(mapped);
 }
 
 int main(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* Every operation and kind of datatype, with the window and the buffers on the host or a GPU. */
 // run: ranks=2 routes=direct,message,strict-fallback
 // run: ranks=2 routes=strict mca=btl_strict_gpu=1
+// run: ranks=2 routes=nocma args=queued
 // run: ranks=1,3 routes=direct full
 // run: ranks=3 routes=nocma,hosts,hosts-ucx,strict-fallback full
 // run: ranks=3 routes=strict-tight mca=btl_strict_gpu=1 full
@@ -68,6 +69,16 @@ static void large_trials(enum place place)
         gpu_trial_run(trial_make(kind, MPI_SUM, target, i), &window, LOCK_ALL, false, GPU_PLAIN,
                       GPU_PLAIN);
     }
+    gpu_window_close(&window);
+}
+
+/* Without CMA a piece outruns the credit, so its layout is still needed while the next is made. */
+static void queued_pieces(void)
+{
+    struct window window = gpu_window_open(DYNAMIC, ON_HOST, WINDOW_BYTES, MPI_INFO_NULL);
+    gpu_trial_run(trial_make(PUT, MPI_REPLACE, uneven_blocks(2200), 1), &window, LOCK_ALL, false,
+                  GPU_PLAIN, GPU_PLAIN);
+    AT_LEAST(counter_read(GPU_STAGED_BYTES), 1 << 20);
     gpu_window_close(&window);
 }
 
@@ -160,6 +171,10 @@ static void contend(enum flavor flavor, enum place place, const char *single_int
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
+    if (argc > 1 && part("queued")) {
+        queued_pieces();
+        return finish();
+    }
     for (enum place place = ON_HOST; place < PLACES; place++) {
         if (!is_served(place)) {
             continue;

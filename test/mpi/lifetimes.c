@@ -12,6 +12,8 @@
 // run: ranks=5 routes=strict,strict-tight,strict-mixed full
 // run: ranks=2 routes=ucp
 // run: ranks=4 routes=ucp,ucp-pml-ucx full
+// run: ranks=2 routes=message,hosts args=unfinished
+// run: ranks=2 routes=hosts args=unfinished mca=osc_rdma_progress_thread=1 full
 #include "support/window.h"
 
 enum { WINDOWS = 60 };
@@ -104,6 +106,24 @@ static void leave_open(void)
     }
 }
 
+/* Each rank keeps its own lock. So the previous rank's request stays waiting here, and most of this
+ * rank's puts stay queued for credit. */
+static void leave_unfinished(void)
+{
+    enum { PUTS = 64, WORDS = 1024 };
+    static int64_t values[WORDS] = {1};
+    static struct window window;
+    window = window_open(CREATED, sizeof values);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, rank, 0, window.win);
+    MPI_Barrier(MPI_COMM_WORLD);
+    MPI_Win_lock(MPI_LOCK_EXCLUSIVE, next, 0, window.win);
+    for (int i = 0; i < PUTS; i++) {
+        MPI_Put(values, WORDS, WORD, next, 0, WORDS, WORD, window.win);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT(window.words[0], 0);
+}
+
 int main(int argc, char **argv)
 {
     start(argc, argv, MPI_THREAD_SINGLE);
@@ -118,6 +138,9 @@ int main(int argc, char **argv)
     }
     if (part("finalize")) {
         leave_open();
+    }
+    if (argc > 1 && part("unfinished")) {
+        leave_unfinished();
     }
     return finish();
 }

@@ -1,6 +1,7 @@
 // In a window of more than osc_rdma_eager_ranks ranks, an origin fetches a target's keys when it
 // first needs them, by whatever call that is, and only once.
 // run: ranks=4 routes=strict mca=osc_rdma_eager_ranks=2
+// run: ranks=5 routes=strict mca=osc_rdma_eager_ranks=3 args=requests
 // run: ranks=3,8 routes=strict,strict-tight mca=osc_rdma_eager_ranks=2 full
 // run: ranks=4,7 routes=strict-mixed mca=osc_rdma_eager_ranks=2 full
 #include "support/route.h"
@@ -34,7 +35,8 @@ static long requests_of_get(const struct window *window, int target)
 }
 
 /* A rank has the keys of those that lie a power of two ahead. Each further bit of the distance
- * costs one get. */
+ * costs one get. A setting of 3 counts as 2: else the barrier of MPI_Win_free would fetch the keys
+ * for distance 4 from a rank that may have freed the window. */
 static void count_requests(enum flavor flavor)
 {
     struct window window = window_open(flavor, sizeof(int64_t));

@@ -90,6 +90,32 @@ static void no_lost_update(const struct window *window)
     }
 }
 
+/* An accumulate of two elements goes in a fragment, which the device's atomic must not pass. The
+ * memory is private, so that on the node it goes by the mailbox. */
+static void keeps_order(MPI_Info info)
+{
+    const int64_t tens[2] = {10, 10};
+    const int64_t one = 1;
+    int64_t *words = allocate(ranks * sizeof tens);
+    MPI_Win win;
+    MPI_Win_create(words, ranks * (MPI_Aint) sizeof tens, sizeof tens, info, MPI_COMM_WORLD, &win);
+    MPI_Win_lock_all(0, win);
+    for (int turn = 0; turn < 2 * ranks; turn++) {
+        int64_t old = -1;
+        int target = turn % ranks;
+        MPI_Accumulate(tens, 2, WORD, target, rank, 2, WORD, MPI_SUM, win);
+        MPI_Fetch_and_op(&one, &old, WORD, target, rank, MPI_SUM, win);
+        MPI_Win_flush(target, win);
+        EXPECT(old, turn < ranks ? 10 : 21);
+    }
+    settle(win);
+    for (int i = 0; i < 2 * ranks; i++) {
+        EXPECT(words[i], i % 2 == 0 ? 22 : 20);
+    }
+    close_window(&win);
+    free(words);
+}
+
 int main(int argc, char **argv)
 {
     MPI_Info info;
@@ -104,6 +130,7 @@ int main(int argc, char **argv)
         no_lost_update(&window);
         window_close(&window);
     }
+    keeps_order(info);
     MPI_Info_free(&info);
     return finish();
 }
