@@ -178,6 +178,18 @@ static void turned_down(int status, uint64_t value)
     check_arrives(value);
 }
 
+/* The peer takes messages in order, so a fragment must not pass a reply that was turned down. */
+static void behind_held_reply(uint64_t value)
+{
+    put(value);
+    send_status = OPAL_ERR_OUT_OF_RESOURCE;
+    pass_one();
+    send_status = OPAL_SUCCESS;
+    put(value + 1);
+    CHECK(!is_sent && queued == 0);
+    check_arrives(value + 1);
+}
+
 /* A message that comes during a call of a BTL is held until the next poll, which is here the
  * progress thread's last. */
 static void stop_with_message_held(uint64_t value)
@@ -197,6 +209,7 @@ int main(void)
     rig_on_wait = pass_all;
     rig_open(false, MESSAGE_BYTES, 0);
     first_contact();
+    behind_held_reply(10);
     turned_down(OPAL_ERR_OUT_OF_RESOURCE, 3);
     turned_down(OPAL_ERR_TEMP_OUT_OF_RESOURCE, 4);
     stop_with_message_held(5);

@@ -33,6 +33,13 @@ typedef struct {
 static _Atomic(oriel_receiver_t *) deliver;
 static oriel_stack_t all_held;
 
+/* How many drafts are held for the endpoint, and for those that share its hash. */
+static _Atomic unsigned *held_drafts(const mca_bml_base_endpoint_t *endpoint)
+{
+    static _Atomic unsigned counts[251];
+    return &counts[oriel_address(endpoint) % (sizeof counts / sizeof *counts)];
+}
+
 /* A BTL reuses its buffers for sends and receives, in an order that TSan cannot see. */
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
@@ -133,6 +140,9 @@ static mca_btl_base_descriptor_t *refer_to(mca_bml_base_btl_t *lane, size_t byte
 bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, size_t payload_bytes,
                       oriel_draft_t *draft)
 {
+    if (ORIEL_LOAD(*held_drafts(wire->endpoint)) != 0) {
+        return false;
+    }
     mca_bml_base_btl_t *lane = choose_lane(wire, bytes + payload_bytes);
     oriel_btl_call_begin();
     mca_btl_base_descriptor_t *descriptor =
@@ -151,7 +161,7 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
     }
     /* A BTL that does not copy it makes the payload a segment of its own. */
     *draft = (oriel_draft_t){descriptor->des_segments[0].seg_addr.pval, descriptor, lane,
-                             descriptor->des_segment_count > 1};
+                             wire->endpoint, descriptor->des_segment_count > 1};
     descriptor->des_cbdata = NULL;
     return true;
 }
@@ -204,6 +214,7 @@ void oriel_wire_send(oriel_draft_t *draft, atomic_bool *is_being_sent)
         }
         held_t *held = new_held(0);
         held->draft = *draft;
+        ++*held_drafts(draft->endpoint);
         oriel_stack_push(&all_held, &held->super);
     }
 }
@@ -222,6 +233,7 @@ static int poll_held(void)
         next = (held_t *) held->super.next;
         if (held->draft.descriptor != NULL ? try_send(&held->draft)
                                            : receiver(held->message, held->bytes)) {
+            *held_drafts(held->draft.endpoint) -= held->draft.descriptor != NULL;
             free(held);
             done++;
         } else {

@@ -21,6 +21,7 @@ typedef struct {
     unsigned char *start;
     struct mca_btl_base_descriptor_t *descriptor;
     struct mca_bml_base_btl_t *lane;
+    const struct mca_bml_base_endpoint_t *endpoint;
     bool refers_to_payload;
 } oriel_draft_t;
 
@@ -38,7 +39,9 @@ void oriel_wire_stop(void);
 bool oriel_wire_connect(oriel_wire_t *wire, struct ompi_group_t *group, int rank);
 
 /** Begin a message of `bytes` for the caller to write, followed by `payload`, which is not copied
- * if the BTL can help it and so must stay until it has been sent. False if the BTL has no room now.
+ * if the BTL can help it and so must stay until it has been sent. False if the BTL has no room now,
+ * or has not yet taken an earlier message to that process, without which this one would be of no
+ * use.
  */
 bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, size_t payload_bytes,
                       oriel_draft_t *draft);
