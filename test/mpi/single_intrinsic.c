@@ -5,6 +5,7 @@
 // run: ranks=6 routes=strict,strict-tight,strict-mixed args=info full
 // run: ranks=3 routes=ucp args=info full
 #include "support/route.h"
+#include "support/verbs.h"
 #include "support/window.h"
 
 enum { ROUNDS = 100 };
@@ -20,7 +21,7 @@ struct cells {
 #define CELL(window, target, name) \
     ((window)->base[target] + (MPI_Aint) offsetof(struct cells, name))
 
-static void one_of_each(const struct window *window, int target)
+static void one_of_each(const struct window *window, int target, bool with_narrow)
 {
     const struct cells operands = {.wide = 1, .swapped = 2, .narrow = 3};
     struct cells old;
@@ -31,8 +32,10 @@ static void one_of_each(const struct window *window, int target)
                      win);
     MPI_Compare_and_swap(&operands.swapped, &operands.highest, &old.swapped, WORD, target,
                          CELL(window, target, swapped), win);
-    MPI_Accumulate(&operands.narrow, 1, MPI_INT32_T, target, CELL(window, target, narrow), 1,
-                   MPI_INT32_T, MPI_SUM, win);
+    if (with_narrow) {
+        MPI_Accumulate(&operands.narrow, 1, MPI_INT32_T, target, CELL(window, target, narrow), 1,
+                       MPI_INT32_T, MPI_SUM, win);
+    }
     MPI_Win_flush(target, win);
 }
 
@@ -41,18 +44,21 @@ static void one_atomic_each(const struct window *window)
     /* Only btl strict tells atomics from other operations. */
     enum counter all = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_OPERATIONS;
     enum counter atomic = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_ATOMICS;
+    /* Verbs has no atomics of 4 bytes, so there a narrow element takes its lock. */
+    int narrow = !route_is_verbs();
     epoch_open(window, LOCK_ALL);
     for (int target = 0; target < ranks; target++) {
-        one_of_each(window, target);
+        one_of_each(window, target, true);
         long operations = counter_read(all);
         long atomics = counter_read(atomic);
-        one_of_each(window, target);
-        EXPECT(counter_read(all) - operations, 4);
+        one_of_each(window, target, narrow);
+        EXPECT(counter_read(all) - operations, 3 + narrow);
         /* MPI_NO_OP is a get. */
-        EXPECT(counter_read(atomic) - atomics, route() == ROUTE_UCP ? 4 : 3);
+        EXPECT(counter_read(atomic) - atomics, (route() == ROUTE_UCP ? 3 : 2) + narrow);
     }
     epoch_close(window, LOCK_ALL);
-    const struct cells expected = {.wide = 2L * ranks, .swapped = 2, .narrow = 6 * ranks};
+    const struct cells expected = {
+        .wide = 2L * ranks, .swapped = 2, .narrow = 3 * (1 + narrow) * ranks};
     EXPECT_BYTES(window->memory, &expected, sizeof expected);
 }
 
@@ -65,9 +71,10 @@ static void accumulate(const struct window *window, const void *operand, MPI_Dat
 static void no_lost_update(const struct window *window)
 {
     int64_t tickets = 0;
+    int rounds = affordable(ROUNDS);
     memset(window->memory, 0, window->bytes);
     epoch_open(window, LOCK_ALL);
-    for (int round = 0; round < ROUNDS; round++) {
+    for (int round = 0; round < rounds; round++) {
         const struct cells step = {
             .highest = round * ranks + rank, .real = 0.5, .narrow = -1, .narrow_real = 2};
         tickets += fetch_word(window, MPI_SUM, 1, 0, 0);
@@ -78,7 +85,7 @@ static void no_lost_update(const struct window *window)
         MPI_Win_flush(0, window->win);
     }
     epoch_close(window, LOCK_ALL);
-    int all = ROUNDS * ranks;
+    int all = rounds * ranks;
     const struct cells expected = {.wide = all,
                                    .highest = all - 1,
                                    .real = 0.5 * all,

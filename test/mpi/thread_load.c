@@ -59,7 +59,7 @@ static void detach_block(MPI_Win win, struct block block)
 /* Sizes that ride in a slot, fill parcels or several messages, and are copied by both sides. */
 static int words_for(int turn)
 {
-    static const int counts[] = {4, 40, 3000, 6, 40000};
+    const int counts[] = {4, 40, 3000, 6, affordable(40000)};
     return counts[turn % LENGTH(counts)];
 }
 
@@ -190,7 +190,7 @@ static void load_shared_epochs(int window_count)
 static void lock_targets(int thread)
 {
     uint64_t state = rank * THREADS + thread;
-    for (int locks = 0; locks < LOCKS_PER_THREAD;) {
+    for (int locks = 0; locks < affordable(LOCKS_PER_THREAD);) {
         int index = random_below(&state, windows_in_use);
         int target = random_below(&state, ranks);
         const struct window *window = &windows[index];
