@@ -30,6 +30,8 @@ FULL_SECONDS = 600
 CROWD_RANKS = 64
 GUEST_SECONDS = 1800
 GUEST_RANKS = 4
+# One core for each test. An emulated processor that waits for one without a core spins for long.
+IN_GUEST = ["env", "ORIEL_GUEST_CPUS=1", GUEST]
 GUEST_ROUTE_FOR = {"strict-mixed": "verbs", "ucp": "verbs", "ucp-pml-ucx": "verbs-pml-ucx"}
 TOO_LARGE_FOR_GUEST = ("endurance", "huge")
 # One defines malloc, one runs in a forked child, one allows its child no private memory, and one is
@@ -97,7 +99,7 @@ def launch_command(route_name: str, ranks: int, header: Header, build: Path = BU
     for name, value in mca.items():
         command += ["--mca", name, value]
     if route.across_hosts:
-        command = [GUEST if route.in_guest else HOSTS, *command, "-H", deal(ranks)]
+        command = [*(IN_GUEST if route.in_guest else [HOSTS]), *command, "-H", deal(ranks)]
     return ["env", "HOSTS_SHARE_PIDS=1", *command] if route.share_pids else command
 
 
