@@ -7,6 +7,7 @@
 #include "opal/runtime/opal_progress.h"
 
 #include "ompi/mca/osc/rdma/base/settings.h"
+#include "ompi/mca/osc/rdma/compat/startup.h"
 
 enum {
     MAX_POLLERS = 5, /* active peers, three transports and GPU copies */
@@ -134,6 +135,14 @@ static void *serve_in_background(void *unused)
     return NULL;
 }
 
+static void stop_thread(void *unused)
+{
+    (void) unused;
+    if (atomic_exchange(&thread_runs, false)) {
+        pthread_join(thread, NULL);
+    }
+}
+
 int oriel_progress_start_thread(void)
 {
     if (!oriel_settings.progress_thread || atomic_exchange(&thread_runs, true)) {
@@ -149,15 +158,14 @@ int oriel_progress_start_thread(void)
     thread_runs = error == 0;
     if (error == 0) {
         pthread_setname_np(thread, "oriel-progress");
+        oriel_compat_before_teardown(stop_thread);
     }
     return error;
 }
 
 void oriel_progress_stop(void)
 {
-    if (atomic_exchange(&thread_runs, false)) {
-        pthread_join(thread, NULL);
-    }
+    stop_thread(NULL);
     if (atomic_exchange(&poller_count, 0) != 0) {
         opal_progress_unregister(on_opal_progress);
     }

@@ -11,7 +11,10 @@
 
 /* oriel_compat_start_btls: start the BTLs unless the host has. Collective over the job.
  *
- * oriel_compat_is_closing: whether the host is freeing what the program left behind. */
+ * oriel_compat_is_closing: whether the host is freeing what the program left behind.
+ *
+ * oriel_compat_before_teardown: have `stop` called after the host's last barrier, if osc_finalize
+ * comes only after the BTLs' endpoints are gone. */
 #if ORIEL_OMPI_IS_5
 
 #include "ompi/instance/instance.h"
@@ -43,6 +46,12 @@ static inline bool oriel_compat_is_closing(void)
     return ompi_instance_count == 0;
 }
 
+/* The host runs these from the newest to the oldest. */
+static inline void oriel_compat_before_teardown(void (*stop)(void *))
+{
+    ompi_mpi_instance_append_finalize(stop);
+}
+
 #else
 
 static inline bool oriel_compat_start_btls(bool progress_threads, bool mpi_threads)
@@ -54,6 +63,11 @@ static inline bool oriel_compat_start_btls(bool progress_threads, bool mpi_threa
 static inline bool oriel_compat_is_closing(void)
 {
     return ompi_mpi_state >= OMPI_MPI_STATE_FINALIZE_PAST_COMM_SELF_DESTRUCT;
+}
+
+static inline void oriel_compat_before_teardown(void (*stop)(void *))
+{
+    (void) stop;
 }
 
 #endif
