@@ -44,11 +44,12 @@ static void one_atomic_each(const struct window *window)
     /* Only btl strict tells atomics from other operations. */
     enum counter all = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_OPERATIONS;
     enum counter atomic = route() == ROUTE_UCP ? NIC_OPERATIONS : STRICT_ATOMICS;
-    /* Verbs has no atomics of 4 bytes, so there a narrow element takes its lock. */
+    /* Verbs has no atomics of 4 bytes. Those elements go by rings, whose answers would be counted.
+     */
     int narrow = !route_is_verbs();
     epoch_open(window, LOCK_ALL);
     for (int target = 0; target < ranks; target++) {
-        one_of_each(window, target, true);
+        one_of_each(window, target, narrow);
         long operations = counter_read(all);
         long atomics = counter_read(atomic);
         one_of_each(window, target, narrow);
@@ -57,8 +58,7 @@ static void one_atomic_each(const struct window *window)
         EXPECT(counter_read(atomic) - atomics, (route() == ROUTE_UCP ? 3 : 2) + narrow);
     }
     epoch_close(window, LOCK_ALL);
-    const struct cells expected = {
-        .wide = 2L * ranks, .swapped = 2, .narrow = 3 * (1 + narrow) * ranks};
+    const struct cells expected = {.wide = 2L * ranks, .swapped = 2, .narrow = 6 * narrow * ranks};
     EXPECT_BYTES(window->memory, &expected, sizeof expected);
 }
 
@@ -123,6 +123,15 @@ static void keeps_order(MPI_Info info)
     free(words);
 }
 
+static void in_each_flavor(void (*run)(const struct window *window), MPI_Info info)
+{
+    for (enum flavor flavor = 0; flavor < SHARED; flavor++) {
+        struct window window = window_open_with(flavor, sizeof(struct cells), info);
+        run(&window);
+        window_close(&window);
+    }
+}
+
 int main(int argc, char **argv)
 {
     MPI_Info info;
@@ -131,12 +140,8 @@ int main(int argc, char **argv)
     if (part("info") || !part("parameter")) {
         MPI_Info_set(info, "acc_single_intrinsic", "true");
     }
-    for (enum flavor flavor = 0; flavor < SHARED; flavor++) {
-        struct window window = window_open_with(flavor, sizeof(struct cells), info);
-        one_atomic_each(&window);
-        no_lost_update(&window);
-        window_close(&window);
-    }
+    in_each_flavor(one_atomic_each, info);
+    in_each_flavor(no_lost_update, info);
     keeps_order(info);
     MPI_Info_free(&info);
     return finish();
