@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from case import matches
-from mpich import LONG_TESTS
 
 
 @dataclass(frozen=True)
@@ -21,7 +20,7 @@ UNAIDED_ROUTES = "direct mailbox nocma strict* ofi ucp* verbs*"
 EXCUSES = (
     Excuse("rma/rmanull", "locks MPI_PROC_NULL, which libmpi refuses before Oriel is called"),
     Excuse("rma/badrma", "accumulates nothing between unlike types, which libmpi refuses"),
-    Excuse(LONG_TESTS, "millions of operations, which emulation makes hours", "verbs*"),
+    Excuse("rma/rma_contig:iter=10000", "too long for emulation; iter=10 runs", "verbs*"),
     Excuse("image_fail_*", "kills an image, which needs a fault-tolerant MPI"),
     Excuse("sendget_convert_*", "reads a get's buffer before the unlock", REMOTE_ROUTES),
     Excuse("increment_my_neighbor", "races with its target's initial stores", UNAIDED_ROUTES),

@@ -1,9 +1,12 @@
 """MPICH's one-sided tests, from Debian's source package."""
 
 import re
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from archive import CACHE, call, source
 from case import Case, matches
@@ -20,6 +23,38 @@ DRAWS_BY_COUNT = {1: 16, 1018: 16, 65530: 2}
 # Millions of accumulates each, which would take minutes with btl strict's artificial delays.
 LONG_TESTS = "rma/atomic_get_* rma/large_acc_flush_local rma/rma_contig:iter=10000"
 NO_DELAYS = {"btl_strict_latency": "0", "btl_strict_reorder_delay": "0"}
+
+# For emulation: in the source files on the left, the numbers that follow these texts.
+SMALLER = {
+    "accfence2": {"count <": 2000},
+    "adlb_mimic1": {"NUM_TIMES": 5, "MAX_BUF_SIZE": 8 << 20},
+    "at_complete": {"LOOP": 10},
+    "atomic_get": {"LOOP": 2, "OPS_NUM": 200},
+    "atomic_rmw_cas": {"LOOP_SIZE": 100},
+    "atomic_rmw_fop": {"SHM_BUF_SIZE": 100},
+    "atomic_rmw_gacc": {"SHM_BUF_NUM": 100, "LOOP_SIZE": 5},
+    "cas_type_check manyget wincall": {"i <": 50},
+    "contention_put*": {"COUNT": 20},
+    "derived_acc_flush_local": {"DATA_SIZE": 100000, "COUNT": 500, "OPS_NUM": 5},
+    "fetch_and_op get_accumulate r*_local_comp": {"ITER": 10},
+    "get_flushlocal": {"NITER =": 100},
+    "large_acc_flush_local": {"MAX_DATA_SIZE": 1 << 19, "OPS_NUM": 2, "LOOP": 2},
+    "linked_list_bench_*": {"NUM_ELEMS": 50},
+    "manyrma2": {"MAX_COUNT": 256},
+    "multiget multirma": {"LOOPS": 200},
+    "mutex_bench": {"NUM_ITER": 30},
+    "put_base put_bottom": {"XDIM": 128, "YDIM": 128, "SUB_XDIM": 128, "SUB_YDIM": 128},
+    "rma_contig": {"MAX_DATA_SIZE": 1 << 17},
+    "strided_acc_onelock": {"XDIM": 128, "YDIM": 128},
+    "strided_acc_subarray": {"XDIM": 128, "YDIM": 128, "SUB_XDIM": 64, "SUB_YDIM": 64},
+    "test3 test3_am": {"SIZE": 1 << 16},
+    "transpose[157]": {"NROWS": 100, "NCOLS": 100},
+    "win_dynamic_rma_flush_get": {"ITER": 2},
+    "win_large_shm": {"int shm_win_size =": 16 << 20},
+    "win_shared_rma_flush_load wrma_flush_get": {"ITER": 100},
+    "window_attach window_creation": {"NUM_WIN": 20},
+}
+SMALL = ".small"  # ends the name of a program that is built so
 
 
 def top() -> Path:
@@ -44,17 +79,35 @@ def build_library() -> None:
     call("ar", "rcs", "libmtest.a", *objects, cwd=PROGRAMS)
 
 
+def scaled_down(original: Path, folder: Path) -> Path:
+    """The source file with its numbers from SMALLER, as a copy in `folder`."""
+    text = original.read_text()
+    for numbers in (it for files, it in SMALLER.items() if matches(original.stem, files)):
+        for before, number in numbers.items():
+            pattern = rf"(?m)(\b{before}) +[\d(].*?(?=;|$)"
+            text, count = re.subn(pattern, rf"\1 {number}", text)
+            if count == 0:
+                sys.exit(f"{original} has no number after '{before}'")
+    copy = folder / original.name
+    copy.write_text(text)
+    return copy
+
+
 def build_program(program: Path) -> None:
     """Follows the program's Makefile.am, which is much quicker than configure and libtool."""
     folder = top() / program.relative_to(PROGRAMS).parent
+    name = program.name.removesuffix(SMALL)
     rules = dict(re.findall(r"^(\w+)\s*=(.*)", (folder / "Makefile.am").read_text(), re.MULTILINE))
-    names = rules.get(f"{program.name}_SOURCES", f"{program.name}.c").split()
-    sources = [folder / name for name in names if name.endswith(".c")]
-    flags = re.findall(r"-D\w+", rules.get(f"{program.name}_CPPFLAGS", ""))
+    names = rules.get(f"{name}_SOURCES", f"{name}.c").split()
+    sources = [folder / file for file in names if file.endswith(".c")]
+    flags = re.findall(r"-D\w+", rules.get(f"{name}_CPPFLAGS", ""))
     threaded = folder.parent.name == "threads"
     flags += ["-DMTEST_USE_THREAD", "mtest_thread.o"] if threaded else ["mtest_single.o"]
     program.parent.mkdir(parents=True, exist_ok=True)
-    compile_with(*flags, *sources, "libmtest.a", "-lm", "-o", program)
+    with TemporaryDirectory() as scratch:
+        if program.suffix == SMALL:
+            sources = [scaled_down(original, Path(scratch)) for original in sources]
+        compile_with(f"-I{folder}", *flags, *sources, "libmtest.a", "-lm", "-o", program)
 
 
 def build(cases: list[Case]) -> None:
@@ -69,6 +122,10 @@ def case_of(program: str, variant: list[str], ranks: str, arguments: list[str]) 
     name = ":".join([program, *variant])
     mca = NO_DELAYS if matches(name, LONG_TESTS) else {}
     return Case(name, int(ranks), [str(PROGRAMS / program), *arguments], r"^ No Errors$", mca)
+
+
+def for_emulation(case: Case) -> Case:
+    return replace(case, command=[case.command[0] + SMALL, *case.command[1:]])
 
 
 def listed_cases() -> Iterator[Case]:
