@@ -40,6 +40,7 @@ SMALLER = {
     "get_flushlocal": {"NITER =": 100},
     "large_acc_flush_local": {"MAX_DATA_SIZE": 1 << 19, "OPS_NUM": 2, "LOOP": 2},
     "linked_list_bench_*": {"NUM_ELEMS": 50},
+    "lockcontention2": {"NELM": 20},
     "manyrma2": {"MAX_COUNT": 256},
     "multiget multirma": {"LOOPS": 200},
     "mutex_bench": {"NUM_ITER": 30},
