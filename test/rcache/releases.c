@@ -3,9 +3,11 @@
  *     releases MONITOR [forbid_userfaultfd | shared_heap]
  *
  * MONITOR is the one that should be running. `releases has_userfaultfd` only asks the kernel.
+ * PLUGIN in the environment names a library with an array `data` of 1 MiB.
  */
 #include "test/rcache/driver.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -138,6 +140,16 @@ static void detach_system_v(void)
     }
 }
 
+static void unload_a_library(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    CHECK(library != NULL);
+    char *memory = (char *) (((uintptr_t) dlsym(library, "data") + SIZE) & -page);
+    use(&device, memory, SIZE);
+    CHECK(dlclose(library) == 0);
+    CHECK(is_registered_anew(map_pages(memory, SIZE, MAP_FIXED_NOREPLACE)));
+}
+
 static void bypass_libc(void)
 {
     char *memory = cached(map_pages(NULL, SIZE, 0));
@@ -258,6 +270,9 @@ int main(int argc, char **argv)
         shrink_the_heap();
     }
     detach_system_v();
+    if (getenv("PLUGIN") != NULL) {
+        unload_a_library(getenv("PLUGIN"));
+    }
     if (is_monitored) {
         unmap_while_held();
     }

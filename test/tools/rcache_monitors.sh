@@ -4,6 +4,8 @@
 source test/tools/common.bash
 
 releases=$build/test/rcache/releases
+export PLUGIN=$scratch/plugin.so
+"$MPICC" -shared -fPIC -x c -o "$PLUGIN" - <<<'char data[1 << 20];'
 
 # under MONITOR MPIRUN_ARGUMENT...
 under() {
