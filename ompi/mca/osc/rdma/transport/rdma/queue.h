@@ -64,6 +64,12 @@ ORIEL_INLINE bool oriel_queue_is_empty(const oriel_rdma_queue_t *queue)
     return queue->first == NULL;
 }
 
+/** Whether nothing can retire until it gets one. */
+ORIEL_INLINE bool oriel_queue_lacks_bounce_buffer(const oriel_rdma_queue_t *queue)
+{
+    return queue->first != NULL && queue->first == queue->unposted && queue->first->local == NULL;
+}
+
 /** Put or get between registered memory and the remote's. A get is aligned as the device asks.
  *  Returns the last request, which may be given something to release. */
 oriel_rdma_request_t *oriel_queue_move(oriel_rdma_queue_t *queue, oriel_rdma_kind_t kind,

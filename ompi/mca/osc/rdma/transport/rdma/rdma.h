@@ -50,7 +50,7 @@ typedef struct oriel_rdma_window {
 enum {
     ORIEL_FRAG_IN_RING = 1,
     ORIEL_FRAG_APPLIED = 2,
-    ORIEL_FRAG_NOT_FOR_RING = 4,  /* it has records for GPU memory */
+    ORIEL_FRAG_NOT_FOR_RING = 4,  /* it has records for GPU memory, or has been claimed back */
     ORIEL_FRAG_NEEDS_SEVERAL = 8, /* a round would take several requests, so a ring is worth it */
 };
 

@@ -272,7 +272,7 @@ static void conclude_cancelling(oriel_rdma_peer_t *rdma)
         oriel_frag_t **frag = &ring->slots[number % ORIEL_RDMA_RING_SLOTS].frag;
         oriel_bounce_free(ring->slots[number % ORIEL_RDMA_RING_SLOTS].buffer, buffer_bytes(*frag));
         oriel_count(&rdma->super.window->stats, ORIEL_RING_CLAIM_BACKS, 1);
-        (*frag)->flags &= ~ORIEL_FRAG_IN_RING;
+        (*frag)->flags = ((*frag)->flags & ~ORIEL_FRAG_IN_RING) | ORIEL_FRAG_NOT_FOR_RING;
         *frag = NULL;
     }
     ring->probe_interval = oriel_min(oriel_max(2 * ring->probe_interval, FIRST_PROBE_INTERVAL),
@@ -330,7 +330,9 @@ void oriel_ring_claim_back(oriel_rdma_peer_t *rdma)
     if (ring->state == HELD && ring->oldest < ring->next && is_late(rdma)) {
         cancel(rdma);
     }
-    for (unsigned attempts = 0; ring->state >= CANCELLING; attempts++) {
+    /* Only other pollers free bounce buffers, so without one the rest is left to later polls. */
+    for (unsigned attempts = 0;
+         ring->state >= CANCELLING && !oriel_queue_lacks_bounce_buffer(&rdma->queue); attempts++) {
         oriel_mutex_unlock(&rdma->super.mutex);
         oriel_queue_spin(attempts);
         oriel_mutex_lock(&rdma->super.mutex);

@@ -313,7 +313,7 @@ static void go_on(round_t *round)
     oriel_queue_post(&round->queue);
 }
 
-/* Returns whether some of what was claimed back is left. */
+/* Returns whether some of what was claimed back is left, and there is memory to go on with it. */
 static bool end_round(oriel_rdma_peer_t *rdma, const round_t *round)
 {
     oriel_window_t *window = rdma->super.window;
@@ -326,17 +326,18 @@ static bool end_round(oriel_rdma_peer_t *rdma, const round_t *round)
             oriel_rdma_finish_frag(rdma, frag, oriel_results_behind(frag->records, frag->used));
         }
     }
-    if (round != NULL && round->stage == LOST) {
-        uint64_t now = oriel_clock_ns();
-        rdma->no_round_before_ns = now + now % LONGEST_BACK_OFF_NS;
-    }
-    rdma->is_in_round = false;
-    oriel_peer_advance(&rdma->super);
     bool has_more = false;
     for (const oriel_frag_t *frag = rdma->super.first_frag; frag != rdma->super.unsent;
          frag = frag->next) {
         has_more |= oriel_frag_awaits_executor(frag) && !(frag->flags & ORIEL_FRAG_IN_RING);
     }
+    has_more &= round != NULL && round->buffer != NULL;
+    if (round != NULL && round->stage == LOST && !has_more) {
+        uint64_t now = oriel_clock_ns();
+        rdma->no_round_before_ns = now + now % LONGEST_BACK_OFF_NS;
+    }
+    rdma->is_in_round = false;
+    oriel_peer_advance(&rdma->super);
     oriel_mutex_unlock(&rdma->super.mutex);
     oriel_window_release(window);
     return has_more;
