@@ -166,7 +166,8 @@ static bool system_allows_filling(void)
     FILE *file = fopen("/sys/kernel/mm/transparent_hugepage/enabled", "r");
     CHECK(file == NULL || (fgets(setting, sizeof setting, file) != NULL && fclose(file) == 0));
     return strstr(setting, "[never]") == NULL && oriel_page_size() == 4 * KIB
-           && madvise(NULL, 0, COLLAPSE) == 0 && !oriel_placement_matters();
+           && madvise(NULL, 0, COLLAPSE) == 0 && !oriel_placement_matters()
+           && !oriel_overcommit_is_strict();
 }
 
 static void only_habitually_dense_blocks_are_filled(void)

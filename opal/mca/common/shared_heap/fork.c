@@ -157,11 +157,12 @@ static bool map_file_privately(const heap_segment_t *segment)
            != -1;
 }
 
+bool heap_shows_parent;
+
 /* Mappings are changed by bare system calls: a hook on libc's may want a lock whose holder the
  * child does not have. A copy that does not fit would wake the OOM killer, perhaps for a rank. */
 static bool make_private(const heap_segment_t *segment)
 {
-    static bool has_warned;
     uint64_t bytes = resident_bytes(segment);
     if (heap_large_is_kept(segment)) {
         return heap_map_private(segment->start, segment->size) != NULL;
@@ -172,8 +173,8 @@ static bool make_private(const heap_segment_t *segment)
     if (bytes <= ALWAYS_COPIED || oriel_memory_has_room(bytes + ALWAYS_COPIED)) {
         return copy_from_file(segment);
     }
-    if (!has_warned) {
-        has_warned = true;
+    if (!heap_shows_parent) {
+        heap_shows_parent = true;
         say("Oriel: a forked child's copy of the shared heap does not fit in memory. The child's "
             "writes stay its own, but in pages that it has not written it may see its parent's "
             "later writes. Run without --shared-heap if the child reads them.\n");

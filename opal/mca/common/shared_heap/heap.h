@@ -69,4 +69,7 @@ void heap_large_trim(void);
 /** Register the fork handlers, which must be the first. */
 bool heap_fork_start(void);
 
+/** In a child whose copy did not fit: pages that it has not written are its parent's, not zeros. */
+extern bool heap_shows_parent;
+
 #endif /* ORIEL_SHARED_HEAP_HEAP_H */

@@ -77,7 +77,8 @@ static inline bool is_served(const void *caller)
 static void *allocate(size_t size, size_t alignment, bool zeroed, const void *caller)
 {
     find_next();
-    if (!is_served(caller) || size > memory_limit || alignment > memory_limit) {
+    if (!is_served(caller) || size > memory_limit || alignment > memory_limit
+        || (zeroed && heap_shows_parent)) {
         return NULL;
     }
     int saved_errno = errno;

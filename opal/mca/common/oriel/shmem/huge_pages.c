@@ -8,6 +8,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -29,6 +30,10 @@ static bool spans_numa_nodes(void)
     int policy = MPOL_DEFAULT;
     if (access("/sys/devices/system/node/node1", F_OK) != 0) {
         return false;
+    }
+    /* OpenMP may have bound this thread already, to fewer processors than the rank has. */
+    if (getenv("OMP_PROC_BIND") != NULL || getenv("OMP_PLACES") != NULL) {
+        return true;
     }
     syscall(SYS_get_mempolicy, &policy, NULL, 0UL, NULL, 0UL);
     if (policy == MPOL_INTERLEAVE || syscall(SYS_getcpu, NULL, &node, NULL) != 0

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <time.h>
 #include <unistd.h>
 
 /* Linux's struct procmap_query, which older headers lack. */
@@ -109,16 +110,28 @@ static void list_ranges(void)
 
 static bool is_listed(uint64_t start, uint64_t end)
 {
-    totals_t totals = read_totals();
-    if (totals.mapped == 0 || memcmp(&totals, &listed_totals, sizeof totals) != 0) {
-        listed_totals = totals;
-        list_ranges();
-    }
     size_t i = 0;
     while (i < range_count && ranges[i].end <= start) {
         i++;
     }
     return i < range_count && ranges[i].start <= start && end <= ranges[i].end;
+}
+
+/* Reading the list for each of a million attaches would take minutes. So a recent one stands,
+ * unless the mappings' sizes have changed. */
+static bool ask_list(uint64_t start, uint64_t end)
+{
+    static struct timespec listed_tick;
+    struct timespec tick;
+    totals_t totals = read_totals();
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &tick);
+    if (totals.mapped == 0 || memcmp(&totals, &listed_totals, sizeof totals) != 0
+        || memcmp(&tick, &listed_tick, sizeof tick) != 0 || !is_listed(start, end)) {
+        listed_totals = totals;
+        list_ranges();
+        clock_gettime(CLOCK_MONOTONIC_COARSE, &listed_tick);
+    }
+    return is_listed(start, end);
 }
 
 bool oriel_memory_is_private_and_writable(uint64_t start, uint64_t length)
@@ -130,7 +143,7 @@ bool oriel_memory_is_private_and_writable(uint64_t start, uint64_t length)
     pthread_mutex_lock(&lock);
     bool is_so = !lacks_query && ask_kernel(start, end);
     if (lacks_query) {
-        is_so = is_listed(start, end);
+        is_so = ask_list(start, end);
     }
     pthread_mutex_unlock(&lock);
     return is_so;

@@ -52,7 +52,8 @@ void oriel_xpmem_follow_detaches(void);
  *  clock, so that a region which comes and goes in a loop is not mapped anew each time. */
 static inline void oriel_xpmem_poll(void)
 {
-    if (atomic_load_explicit(&oriel_xpmem_stats.attachments, memory_order_relaxed) != 0) {
+    if (atomic_load_explicit(&oriel_xpmem_stats.attachments, memory_order_relaxed) != 0
+        || atomic_load_explicit(&oriel_xpmem_stats.refusals, memory_order_relaxed) != 0) {
         oriel_xpmem_follow_detaches();
     }
 }
