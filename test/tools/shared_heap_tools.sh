@@ -56,10 +56,11 @@ output_has 'ran out of segments'
 stays_private 'its own malloc' -x LD_PRELOAD=libjemalloc.so.2 "$user"
 build_user -ljemalloc
 stays_private 'its own malloc' "$scratch/user"
+# PMIx 5 would map its shared store at a fixed address, which TSan does not allow.
 for sanitizer in address thread; do
     build_user "-fsanitize=$sanitizer"
-    stays_private 'a sanitizer' -x ASAN_OPTIONS=detect_leaks=0 -x TSAN_OPTIONS=report_bugs=0 \
-        setarch -R "$scratch/user"
+    PMIX_MCA_gds=hash stays_private 'a sanitizer' -x ASAN_OPTIONS=detect_leaks=0 \
+        -x TSAN_OPTIONS=report_bugs=0 setarch -R "$scratch/user"
 done
 succeeds "${run[@]}" valgrind -q --undef-value-errors=no "$user" node
 routes_are 0 4
