@@ -59,7 +59,7 @@ stays_private 'its own malloc' "$scratch/user"
 # PMIx 5 would map its shared store at a fixed address, which TSan does not allow.
 for sanitizer in address thread; do
     build_user "-fsanitize=$sanitizer"
-    PMIX_MCA_gds=hash stays_private 'a sanitizer' -x ASAN_OPTIONS=detect_leaks=0 \
+    PMIX_MCA_gds='hash' stays_private 'a sanitizer' -x ASAN_OPTIONS=detect_leaks=0 \
         -x TSAN_OPTIONS=report_bugs=0 setarch -R "$scratch/user"
 done
 succeeds "${run[@]}" valgrind -q --undef-value-errors=no "$user" node
