@@ -33,4 +33,6 @@ if [[ -f $build/lib/oriel/mca_btl_verbs.so ]]; then
 fi
 
 source test/ucp/newest_ucx.bash
+# Open MPI 5 would load the system's libibverbs first, which is too old for this UCX.
+ln -s "$ucx_prefix"/lib/lib{{ibverbs,mlx5,efa,rdmacm}.so.1,nl{,-route}-3.so.200} "$newest_ucx"
 on_verbs "$newest_ucx"
