@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # btl ucp on Soft-RoCE: stale pages, read-only memory, eviction, small limits and emulated atomics.
 # Then orielrun --check between two hosts there, and the BTL's calls again on UCX 1.22.
-# needs: all test/ucp/calls test/tools/loads_ucx test/tools/put_rounds
+# needs: all test/ucp/calls test/tools/loads_ucx test/tools/put_rounds test/verbs/memory
 # full: 1200
 source test/tools/common.bash
 

@@ -1,11 +1,13 @@
 /* What only a real verbs stack shows of windows. Two ranks on two hosts; rank 0 is the target. The
- * arguments name the parts, and test/tools/verbs_memory.sh has what each needs. */
+ * arguments name the parts, and test/tools/verbs_memory.sh has what each needs. Some also run on
+ * btl ucp, from test/ucp/on_verbs. */
 #include "support/route.h"
 #include "support/verbs.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -268,12 +270,17 @@ static void forked(void)
 /* Three times the limit in all, one buffer at a time. */
 static void evict(void)
 {
+    struct rlimit limit;
+    EXPECT(getrlimit(RLIMIT_MEMLOCK, &limit), 0);
+    AT_MOST(limit.rlim_cur / MIB, 32);
+    int limit_mib = (int) (limit.rlim_cur / MIB);
     struct verbs_counter evictions = verbs_counter_open("rcache_oriel_evictions");
-    for (char i = 0; i < 24; i++) {
-        exchange(map(NULL, MIB), MIB, i);
-        AT_MOST(pinned_kib(), 7 * KIB);
+    for (int i = 0; i < 3 * limit_mib; i++) {
+        exchange(map(NULL, MIB), MIB, (char) i);
+        AT_MOST(pinned_kib(), (limit_mib - 1) * KIB);
     }
-    AT_LEAST(verbs_counter_close(&evictions), 16);
+    /* On UCX 1.13 an origin copies, and registers nothing. */
+    AT_LEAST(verbs_counter_close(&evictions), rank == 0 || route_is_verbs() ? 2 * limit_mib : 0);
 }
 
 /* Rounded to chunks of 2 MiB, these blocks would leave no room for the buffer. */
@@ -312,10 +319,12 @@ static void read_only_origin(void)
     moved += BYTES;
 }
 
-/* The refusal of write access must not cost the cache its contents. */
+/* The refusal of write access must not cost the cache its contents, at a target or at an origin.
+ * UCX pins only for writing, so on btl ucp the get goes by messages. */
 static void read_only_target(void)
 {
     enum { BYTES = 256 * KIB };
+    route_may_fall_back = !route_is_verbs();
     exchange(map(NULL, BYTES), BYTES, 1);
     struct verbs_counter evictions = verbs_counter_open("rcache_oriel_evictions");
     char *memory = map(NULL, BYTES);
@@ -330,6 +339,17 @@ static void read_only_target(void)
     settle(win);
     expect_samples(memory, BYTES, 7);
     detach(memory);
+    moved += route_is_verbs() ? BYTES : 0;
+
+    char *writable = map(NULL, BYTES);
+    base = attach(writable, BYTES);
+    if (rank == 1) {
+        EXPECT(mprotect(memory, BYTES, PROT_READ), 0);
+        MPI_Put(memory, BYTES, MPI_BYTE, 0, base, BYTES, MPI_BYTE, win);
+    }
+    settle(win);
+    expect_samples(rank == 0 ? writable : memory, BYTES, 7);
+    detach(writable);
     EXPECT(verbs_counter_close(&evictions), 0);
     moved += BYTES;
 }
