@@ -267,6 +267,42 @@ static void target_in_mpi(void)
     window_close(&window);
 }
 
+/* Past the first few, adjacent words share one request. Others need a ring for that. */
+static void trains(int spacing)
+{
+    enum { MOST_REQUESTS = 12 };
+    int64_t values[TRAIN];
+    open_window(DYNAMIC);
+    epoch_open(&window, LOCK_ALL);
+    EXPECT(get_word(&window, window.next, 0), 0);
+    MPI_Barrier(MPI_COMM_WORLD);
+    for (int gets = 0; rank == ORIGIN && gets <= 1; gets++) {
+        long before = counter_read(NIC_OPERATIONS);
+        for (int i = 0; i < TRAIN; i++) {
+            values[i] = gets ? 0 : 1000 + i;
+            if (gets) {
+                MPI_Get(&values[i], 1, WORD, TARGET, word_at(&window, TARGET, i * spacing), 1, WORD,
+                        window.win);
+            } else {
+                put_word(&window, &values[i], TARGET, i * spacing);
+            }
+        }
+        MPI_Win_flush(TARGET, window.win);
+        if (spacing == 1) {
+            AT_MOST(counter_read(NIC_OPERATIONS) - before, MOST_REQUESTS);
+        }
+        for (int i = 0; i < TRAIN; i++) {
+            EXPECT(values[i], 1000 + i);
+        }
+    }
+    epoch_close(&window, LOCK_ALL);
+    window_settle(&window);
+    for (int i = 0; rank == TARGET && i < TRAIN * spacing; i++) {
+        EXPECT(window.words[i], i % spacing == 0 ? 1000 + i / spacing : 0);
+    }
+    window_close(&window);
+}
+
 int main(int argc, char **argv)
 {
     /* A refusal would count as a round trip. An origin waits for its target about as long as a few
@@ -290,6 +326,8 @@ int main(int argc, char **argv)
     }
     if (part("in_mpi")) {
         target_in_mpi();
+        trains(1);
+        trains(WORDS / TRAIN);
     }
     if (argc > 1 && part("unordered")) {
         target_computes(false);

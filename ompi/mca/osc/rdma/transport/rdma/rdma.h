@@ -92,6 +92,8 @@ typedef struct {
     oriel_run_t unchecked;    /* the rest of a block */
     uint64_t unchecked_bytes; /* and of the buffer */
     uint64_t bounced_bytes;   /* that are still to be copied, since they could not be registered */
+    uint64_t last_end;        /* of the contiguous put or get before it */
+    bool is_near_last;        /* so near that a round would give the two one request */
     uint8_t findings;
     struct {
         uint64_t address, old, expected;

@@ -14,6 +14,7 @@ enum {
     /* A row of at least so many blocks, each smaller than this, is not worth a request each. */
     SMALL_BLOCK_BYTES = 1 << 10,
     MANY_BLOCKS = 4,
+    TRAIN_OPERATIONS = 8, /* that go at once, before any is batched */
     MOST_REQUESTS = 1024, /* of a peer */
     MOST_PREFETCHES = 16,
     DENSE_GAP_BYTES = 512,
@@ -118,6 +119,24 @@ static bool batches_blocks(oriel_rdma_peer_t *rdma, oriel_walk_t *walk)
     return false;
 }
 
+/* Small puts or gets that follow each other with no flush or poll between are batched like the
+ * blocks of one. Whoever waits for a request wants no batch, nor does an emulated device, where
+ * local completion would then need the target. */
+static bool joins_train(oriel_rdma_peer_t *rdma, const oriel_operation_t *operation)
+{
+    const oriel_transfer_t *transfer = operation->transfer;
+    const oriel_frag_t *open = rdma->super.open;
+    bool is_get = transfer->action.traits & ORIEL_FETCHES;
+    rdma->is_near_last =
+        transfer->target.address - rdma->last_end <= (is_get ? DENSE_GAP_BYTES : 0);
+    rdma->last_end = transfer->target.address + transfer->bytes;
+    return open != NULL && operation->ticket - open->first_ticket >= TRAIN_OPERATIONS
+           && transfer->bytes < SMALL_BLOCK_BYTES && transfer->completion == NULL
+           && !(transfer->action.traits & ORIEL_GPU_ORIGIN) && !(rdma->findings & ON_GPU)
+           && oriel_device.passive == ORIEL_BTL_PASSIVE_ALWAYS
+           && (rdma->is_near_last || !oriel_ring_target_is_away(rdma));
+}
+
 /* A BTL that takes GPU memory says nothing of its atomics. */
 static bool choose_way(oriel_rdma_peer_t *rdma, oriel_operation_t *operation)
 {
@@ -133,11 +152,13 @@ static bool choose_way(oriel_rdma_peer_t *rdma, oriel_operation_t *operation)
                || (!is_native && peer != oriel_window_known_peer(peer->window, peer->rank))) {
         operation->error = ORIEL_DECLINED;
     }
+    rdma->is_near_last = false;
     operation->stage =
         rdma->findings & UNREGISTERED ? FORWARDS
         : is_native                   ? NATIVE
         : (transfer->action.traits & ORIEL_ATOMIC) || transfer->result.layout != NULL
-                || (transfer->target.layout != NULL && batches_blocks(rdma, operation->walk))
+                || (transfer->target.layout != NULL ? batches_blocks(rdma, operation->walk)
+                                                    : joins_train(rdma, operation))
             ? ENCODES
             : MOVES;
     rdma->bounced_bytes = 0;
@@ -371,8 +392,9 @@ static bool encode_run(oriel_rdma_peer_t *rdma, oriel_operation_t *operation, ui
     bool is_dense_get =
         (action.traits & (ORIEL_ATOMIC | ORIEL_FETCHES)) == ORIEL_FETCHES
         && (run.count > 1 ? (uint64_t) llabs(run.stride) <= run.length + DENSE_GAP_BYTES
-                          : operation->transfer->target.layout == NULL);
-    frag->flags |= (is_dense_get ? 0 : ORIEL_FRAG_NEEDS_SEVERAL)
+                          : operation->transfer->target.layout == NULL
+                                && operation->transfer->result.layout != NULL);
+    frag->flags |= (is_dense_get || rdma->is_near_last ? 0 : ORIEL_FRAG_NEEDS_SEVERAL)
                    | (region.on_gpu ? ORIEL_FRAG_NOT_FOR_RING : 0);
     rdma->record_frags += was_empty;
     return true;
