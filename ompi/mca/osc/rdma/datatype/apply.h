@@ -40,7 +40,21 @@ ORIEL_INLINE bool oriel_is_word_reduction(oriel_action_t action, uint64_t bytes)
     if (ORIEL_LIKELY(action.element == ORIEL_INT64 || action.element == ORIEL_UINT64)) {
         return action.operation == ORIEL_SUM || action.operation <= ORIEL_COMPARE_SWAP;
     }
-    return action.element == ORIEL_DOUBLE && action.operation <= ORIEL_NO_OP;
+    return action.element == ORIEL_DOUBLE
+           && (action.operation <= ORIEL_NO_OP || action.operation == ORIEL_SUM);
+}
+
+ORIEL_INLINE uint64_t oriel_sum_of_words(oriel_action_t action, uint64_t a, uint64_t b)
+{
+    union {
+        uint64_t bits;
+        double real;
+    } sum = {a}, addend = {b};
+    if (action.element != ORIEL_DOUBLE) {
+        return a + b;
+    }
+    sum.real += addend.real;
+    return sum.bits;
 }
 
 ORIEL_INLINE void oriel_reduce_word(oriel_action_t action, void *target, const void *operand,
@@ -51,7 +65,7 @@ ORIEL_INLINE void oriel_reduce_word(oriel_action_t action, void *target, const v
     uint64_t value = 0;
     if (ORIEL_LIKELY(action.operation == ORIEL_SUM)) {
         memcpy(&value, operand, sizeof value);
-        value += old;
+        value = oriel_sum_of_words(action, old, value);
         memcpy(target, &value, sizeof value);
     } else if (action.operation == ORIEL_REPLACE
                || (action.operation == ORIEL_COMPARE_SWAP
@@ -73,8 +87,12 @@ ORIEL_INLINE void oriel_reduce_word_atomically(oriel_action_t action, _Atomic ui
     if (action.operation != ORIEL_NO_OP) {
         memcpy(&value, operand, sizeof value);
     }
-    if (ORIEL_LIKELY(action.operation == ORIEL_SUM)) {
+    if (ORIEL_LIKELY(action.operation == ORIEL_SUM && action.element != ORIEL_DOUBLE)) {
         old = atomic_fetch_add(target, value);
+    } else if (action.operation == ORIEL_SUM) {
+        for (old = *target;
+             !atomic_compare_exchange_weak(target, &old, oriel_sum_of_words(action, old, value));) {
+        }
     } else if (action.operation == ORIEL_COMPARE_SWAP) {
         memcpy(&old, operand + sizeof old, sizeof old);
         atomic_compare_exchange_strong(target, &old, value);

@@ -25,11 +25,16 @@ oriel_vectors_t oriel_vectors = ORIEL_BASELINE;
     }
 
 /* A VECTORIZED kernel is its plain loop, compiled once for each set of instructions. Blocks of one
- * element skip the choice and the loop's prologue. */
-#define VARIANT(name, set, ...)                                       \
-    __attribute__((__VA_ARGS__)) static void name##_##set(PARAMETERS) \
-    {                                                                 \
-        EACH_BLOCK(name, bytes)                                       \
+ * element skip the choice and the loop's prologue, and a single block skips that of a row. */
+#define VARIANT(name, set, ...)                                                              \
+    __attribute__((__VA_ARGS__)) static void name##_##set(void *target, const void *operand, \
+                                                          size_t bytes)                      \
+    {                                                                                        \
+        name##_loop(target, operand, bytes);                                                 \
+    }                                                                                        \
+    __attribute__((__VA_ARGS__)) static void name##_row_##set(PARAMETERS)                    \
+    {                                                                                        \
+        EACH_BLOCK(name, bytes)                                                              \
     }
 
 #if defined(__x86_64__)
@@ -57,15 +62,17 @@ __attribute__((constructor)) static void choose_vectors(void)
 #define CHOSEN(name) name##_baseline
 #endif
 
-#define VECTORIZED(name, size)                                   \
-    VARIANTS(name)                                               \
-    static void name(PARAMETERS)                                 \
-    {                                                            \
-        if (bytes == size) {                                     \
-            EACH_BLOCK(name, size)                               \
-        } else {                                                 \
-            CHOSEN(name)(target, operand, bytes, count, stride); \
-        }                                                        \
+#define VECTORIZED(name, size)                                         \
+    VARIANTS(name)                                                     \
+    static void name(PARAMETERS)                                       \
+    {                                                                  \
+        if (bytes == size) {                                           \
+            EACH_BLOCK(name, size)                                     \
+        } else if (count == 1) {                                       \
+            CHOSEN(name)(target, operand, bytes);                      \
+        } else {                                                       \
+            CHOSEN(name##_row)(target, operand, bytes, count, stride); \
+        }                                                              \
     }
 
 #define SCALAR(name, size)       \

@@ -26,7 +26,8 @@ static uint64_t blocks_in_stripe(const oriel_run_t *run)
         return 0;
     }
     uint64_t room = run->stride > 0 ? ORIEL_STRIPE_BYTES - offset - run->length : offset;
-    return oriel_min(run->count, 1 + room / (uint64_t) llabs(run->stride));
+    uint64_t step = (uint64_t) llabs(run->stride);
+    return (run->count - 1) * step <= room ? run->count : 1 + room / step;
 }
 
 unsigned oriel_apply_across_stripes(oriel_applier_t applier, oriel_action_t action, oriel_run_t run,
@@ -107,20 +108,35 @@ static void move_contiguous_origin(const oriel_transfer_t *transfer, uint64_t sh
     }
 }
 
+/* Whether all that takes part of the target is one run, as with a vector or a 2-D subarray. */
+ORIEL_INLINE bool is_one_run(const oriel_transfer_t *transfer, oriel_run_t *run)
+{
+    const oriel_buffer_t *target = &transfer->target;
+    *run = oriel_run_of(target->address, transfer->bytes);
+    if (target->layout == NULL) {
+        return true;
+    }
+    const oriel_layout_node_t *node = target->layout->nodes;
+    *run = (oriel_run_t){target->address + (uint64_t) node->offset, node->length, node->count,
+                         node->stride};
+    return node->items == 0 && oriel_run_bytes(run) == transfer->bytes
+           && transfer->action.element != ORIEL_SHORT_INT;
+}
+
 void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_stripes_t *stripes,
                           uint64_t shift)
 {
     oriel_applier_t applier = {.stripes = stripes};
-    if (oriel_transfer_is_plain(transfer)) {
-        oriel_run_t run = oriel_run_of(transfer->target.address, transfer->bytes);
+    bool staged = transfer->operand.layout != NULL || transfer->result.layout != NULL;
+    oriel_run_t run;
+    if (!staged && is_one_run(transfer, &run)) {
         oriel_apply(&applier, transfer->action, &run, shift,
                     oriel_pointer(transfer->operand.address),
                     oriel_pointer(transfer->result.address));
         oriel_applier_release(&applier);
         return;
     }
-    if (!(transfer->action.traits & ORIEL_ATOMIC) && transfer->operand.layout == NULL
-        && transfer->result.layout == NULL) {
+    if (!staged && !(transfer->action.traits & ORIEL_ATOMIC)) {
         move_contiguous_origin(transfer, shift);
         return;
     }
@@ -135,9 +151,8 @@ void oriel_transfer_apply(const oriel_transfer_t *transfer, oriel_stripes_t *str
         }
         return;
     }
-    bool staged = transfer->operand.layout != NULL || transfer->result.layout != NULL;
     while (walk.left > 0) {
-        oriel_run_t run = oriel_walk_next(&walk, staged ? ORIEL_WALK_STAGE_BYTES : walk.left);
+        run = oriel_walk_next(&walk, staged ? ORIEL_WALK_STAGE_BYTES : walk.left);
         oriel_walk_apply(&walk, &applier, &run, shift);
     }
     oriel_applier_release(&applier);
