@@ -139,14 +139,19 @@ static struct cost cost_so_far(void)
                          pvar_read(&ring_frags), pvar_read(&ring_claim_backs)};
 }
 
-static struct cost cost_of_step(const struct shape *shape)
+static struct cost cost_since(struct cost before)
 {
-    struct cost before = cost_so_far();
-    shape->step();
     struct cost after = cost_so_far();
     return (struct cost){after.round_trips - before.round_trips, after.requests - before.requests,
                          after.ring_frags - before.ring_frags,
                          after.ring_claim_backs - before.ring_claim_backs};
+}
+
+static struct cost cost_of_step(const struct shape *shape)
+{
+    struct cost before = cost_so_far();
+    shape->step();
+    return cost_since(before);
 }
 
 static int by_cost(const void *a, const void *b)
@@ -204,6 +209,15 @@ static void run_shapes(bool in_mpi, struct cost costs[])
     }
 }
 
+static void expect_model(void)
+{
+    MPI_Bcast(model, WORDS, WORD, ORIGIN, MPI_COMM_WORLD);
+    window_settle(&window);
+    if (rank == TARGET) {
+        EXPECT_BYTES(window.words, model, sizeof model);
+    }
+}
+
 static void visit_target(bool in_mpi, struct cost costs[])
 {
     side_reset();
@@ -217,11 +231,7 @@ static void visit_target(bool in_mpi, struct cost costs[])
         run_shapes(in_mpi, costs);
         side[ORIGIN_IS_DONE] = 1;
     }
-    MPI_Bcast(model, WORDS, WORD, ORIGIN, MPI_COMM_WORLD);
-    window_settle(&window);
-    if (rank == TARGET) {
-        EXPECT_BYTES(window.words, model, sizeof model);
-    }
+    expect_model();
 }
 
 static void open_window(enum flavor flavor)
@@ -267,39 +277,59 @@ static void target_in_mpi(void)
     window_close(&window);
 }
 
-/* Past the first few, adjacent words share one request. Others need a ring for that. */
-static void trains(int spacing)
+/* Returns what it cost. The words are `spacing` apart. */
+static struct cost run_train(bool gets, int spacing)
+{
+    int count = WORDS / spacing < TRAIN ? WORDS / spacing : TRAIN;
+    struct cost before = cost_so_far();
+    for (int i = 0; i < count; i++) {
+        fetched[i] = gets ? -1 : ++model[i * spacing];
+        if (gets) {
+            MPI_Get(&fetched[i], 1, WORD, TARGET, word_at(&window, TARGET, i * spacing), 1, WORD,
+                    window.win);
+        } else {
+            put_word(&window, &fetched[i], TARGET, i * spacing);
+        }
+    }
+    MPI_Win_flush(TARGET, window.win);
+    for (int i = 0; i < count; i++) {
+        EXPECT(fetched[i], model[i * spacing]);
+    }
+    return cost_since(before);
+}
+
+/* Past the first few, adjacent words share one request. Scattered ones share a fragment in the
+ * ring, even if the target was away before and nothing else would find that it is back. */
+static void trains(void)
 {
     enum { MOST_REQUESTS = 12 };
-    int64_t values[TRAIN];
+    struct cost costs[LENGTH(shapes)];
+    open_window(DYNAMIC);
+    visit_target(false, costs);
+    epoch_open(&window, LOCK_ALL);
+    double deadline = MPI_Wtime() + PATIENCE_SECONDS;
+    for (int gets = 0; rank == ORIGIN && gets <= 1; gets++) {
+        while (run_train(gets, PITCH).ring_frags == 0) {
+            if (MPI_Wtime() > deadline) {
+                fail("no scattered %s went through the ring", gets ? "get" : "put");
+            }
+        }
+    }
+    epoch_close(&window, LOCK_ALL);
+    expect_model();
+    window_close(&window);
+
     open_window(DYNAMIC);
     epoch_open(&window, LOCK_ALL);
     EXPECT(get_word(&window, window.next, 0), 0);
     MPI_Barrier(MPI_COMM_WORLD);
-    for (int gets = 0; rank == ORIGIN && gets <= 1; gets++) {
-        long before = counter_read(NIC_OPERATIONS);
-        for (int i = 0; i < TRAIN; i++) {
-            values[i] = gets ? 0 : 1000 + i;
-            if (gets) {
-                MPI_Get(&values[i], 1, WORD, TARGET, word_at(&window, TARGET, i * spacing), 1, WORD,
-                        window.win);
-            } else {
-                put_word(&window, &values[i], TARGET, i * spacing);
-            }
-        }
-        MPI_Win_flush(TARGET, window.win);
-        if (spacing == 1) {
-            AT_MOST(counter_read(NIC_OPERATIONS) - before, MOST_REQUESTS);
-        }
-        for (int i = 0; i < TRAIN; i++) {
-            EXPECT(values[i], 1000 + i);
-        }
+    if (rank == ORIGIN) {
+        AT_MOST(run_train(false, 1).requests, MOST_REQUESTS);
+        AT_MOST(run_train(true, 1).requests, MOST_REQUESTS);
+        AT_MOST(run_train(true, 3).requests, MOST_REQUESTS); /* a get may span small gaps */
     }
     epoch_close(&window, LOCK_ALL);
-    window_settle(&window);
-    for (int i = 0; rank == TARGET && i < TRAIN * spacing; i++) {
-        EXPECT(window.words[i], i % spacing == 0 ? 1000 + i / spacing : 0);
-    }
+    expect_model();
     window_close(&window);
 }
 
@@ -326,8 +356,7 @@ int main(int argc, char **argv)
     }
     if (part("in_mpi")) {
         target_in_mpi();
-        trains(1);
-        trains(WORDS / TRAIN);
+        trains();
     }
     if (argc > 1 && part("unordered")) {
         target_computes(false);

@@ -130,11 +130,19 @@ static bool joins_train(oriel_rdma_peer_t *rdma, const oriel_operation_t *operat
     rdma->is_near_last =
         transfer->target.address - rdma->last_end <= (is_get ? DENSE_GAP_BYTES : 0);
     rdma->last_end = transfer->target.address + transfer->bytes;
-    return open != NULL && operation->ticket - open->first_ticket >= TRAIN_OPERATIONS
-           && transfer->bytes < SMALL_BLOCK_BYTES && transfer->completion == NULL
-           && !(transfer->action.traits & ORIEL_GPU_ORIGIN) && !(rdma->findings & ON_GPU)
-           && oriel_device.passive == ORIEL_BTL_PASSIVE_ALWAYS
-           && (rdma->is_near_last || !oriel_ring_target_is_away(rdma));
+    uint64_t earlier = open != NULL ? operation->ticket - open->first_ticket : 0;
+    if (earlier < TRAIN_OPERATIONS || transfer->bytes >= SMALL_BLOCK_BYTES
+        || transfer->completion != NULL || (transfer->action.traits & ORIEL_GPU_ORIGIN)
+        || (rdma->findings & ON_GPU) || oriel_device.passive != ORIEL_BTL_PASSIVE_ALWAYS) {
+        return false;
+    }
+    if (rdma->is_near_last || !oriel_ring_target_is_away(rdma)) {
+        return true;
+    }
+    if (earlier == TRAIN_OPERATIONS) {
+        oriel_ring_probe(rdma, 1);
+    }
+    return false;
 }
 
 /* A BTL that takes GPU memory says nothing of its atomics. */
