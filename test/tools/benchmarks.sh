@@ -15,5 +15,5 @@ done
 # A failed cell is a word.
 succeeds test/bench/compare workloads --peers '' threads_fetch_add lock:dynamic:alloc_mem:3 \
     no_op idle_flush:create:malloc:3 alloc_free:dynamic:alloc_mem ping_pong hash_table:dynamic:malloc:100
-(($(grep -Ec '^\| [a-z_:0-9]+ \| [0-9.]+ \| - \| (-|[0-9.]+) \|$' <<<"$output") == 7)) \
+(($(grep -Ec '^\| [a-z_:0-9]+ \| [0-9.]+ \| - \| (-|[0-9.]+) \| - \|$' <<<"$output") == 7)) \
     || fail "not seven figures in:" "$output"
