@@ -99,8 +99,9 @@ static void reduce_part(oriel_element_t element, oriel_op_t operation, unsigned 
     }
 }
 
-static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_t bytes)
+static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_t elements)
 {
+    size_t bytes = elements * oriel_elements[element].size;
     unsigned char actual[AREA], expected[AREA];
     size_t size = part_size(element), start = 1 + random_word() % MARGIN;
     unsigned char *operand = inaccessible - bytes - random_word() % 2 * (random_word() % MARGIN);
@@ -113,7 +114,7 @@ static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_
 
     /* As equal blocks that touch; test/mpi/derived_types.c has those with gaps. */
     size_t count = 1 + random_word() % 4;
-    count = bytes % (count * oriel_elements[element].size) == 0 ? count : 1;
+    count = elements % count == 0 ? count : 1;
     oriel_elements[element].kernels[operation](actual + start, operand, bytes / count, count,
                                                (ptrdiff_t) (bytes / count));
 
@@ -131,12 +132,12 @@ static bool kernel_is_right(oriel_element_t element, oriel_op_t operation, size_
 static void check(oriel_element_t element, oriel_op_t last_operation)
 {
     for (oriel_op_t operation = ORIEL_SUM; operation <= last_operation; operation++) {
-        for (size_t bytes = 0; bytes <= MOST_BYTES; bytes += oriel_elements[element].size) {
+        for (size_t count = 0; count * oriel_elements[element].size <= MOST_BYTES; count++) {
             /* One element has code of its own, and needs many tries to meet each pair of values. */
-            for (int tries = bytes == oriel_elements[element].size ? 2000 : 2; tries > 0; tries--) {
-                if (!kernel_is_right(element, operation, bytes)) {
-                    fprintf(stderr, "%s: element %d, operation %d is wrong on %zu bytes\n",
-                            set_names[oriel_vectors], element, operation, bytes);
+            for (int tries = count == 1 ? 2000 : 2; tries > 0; tries--) {
+                if (!kernel_is_right(element, operation, count)) {
+                    fprintf(stderr, "%s: element %d, operation %d is wrong on %zu of them\n",
+                            set_names[oriel_vectors], element, operation, count);
                     exit(1);
                 }
             }
