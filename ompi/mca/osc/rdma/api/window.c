@@ -102,7 +102,7 @@ static int allocate(oriel_module_t *module, const oriel_wireup_t *wireup, opal_i
         return oriel_fail(module->window.win, MPI_ERR_NO_MEM,
                           "There is no memory for a new window: %s.", strerror(errno));
     }
-    module->control->stripes.has_sharers = wireup->facts[ORIEL_FACT_USES_THREADS];
+    module->control->stripes.has_sharers = wireup->facts[ORIEL_FACT_THREAD_MULTIPLE];
     oriel_region_t region = {.base = oriel_address(*memory),
                              .length = oriel_wireup_own_bytes(wireup)};
     if (flavor != MPI_WIN_FLAVOR_CREATE) {

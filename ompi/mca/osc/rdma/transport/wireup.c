@@ -8,6 +8,7 @@
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/coll/coll.h"
 #include "ompi/mca/pml/pml.h"
+#include "ompi/runtime/mpiruntime.h"
 
 #include "opal/mca/common/oriel/compat/series.h"
 #include "opal/mca/common/oriel/shmem/segment_socket.h"
@@ -346,7 +347,7 @@ static void state_facts(const oriel_wireup_t *wireup, const oriel_window_t *wind
         oriel_settings.transport == ORIEL_TRANSPORT_MESSAGE || (asks_for_rdma && rules_out_rdma);
     facts[ORIEL_FACT_ASKS_FOR_RDMA] = asks_for_rdma;
     facts[ORIEL_FACT_HAS_REMOTE_PEERS] = ompi_group_have_remote_peers(wireup->comm->c_local_group);
-    facts[ORIEL_FACT_USES_THREADS] = oriel_has_threads();
+    facts[ORIEL_FACT_THREAD_MULTIPLE] = ompi_mpi_thread_multiple;
     facts[ORIEL_FACT_DEVICE] =
         rules_out_rdma ? 0 : oriel_wireup_device(facts[ORIEL_FACT_HAS_REMOTE_PEERS]);
     facts[ORIEL_FACT_EAGER_RANKS] = oriel_settings.eager_ranks;

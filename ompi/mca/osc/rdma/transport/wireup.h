@@ -21,7 +21,7 @@ typedef enum {
     ORIEL_FACT_ASKS_FOR_MESSAGES,
     ORIEL_FACT_ASKS_FOR_RDMA,
     ORIEL_FACT_HAS_REMOTE_PEERS, /* as far as the launcher has told it */
-    ORIEL_FACT_USES_THREADS,
+    ORIEL_FACT_THREAD_MULTIPLE,
     ORIEL_FACT_DECLINES_NATIVE_ATOMICS,
     ORIEL_FACT_DECLINES_OWN_PAGES, /* alloc_shared_noncontig */
     ORIEL_FACT_DEVICE,             /* see oriel_wireup_device */
