@@ -11,7 +11,13 @@ typedef struct {
     oriel_predefined_t element;
 } described_t;
 
-static int describe(ompi_win_t *win, const char *role, oriel_data_t data, described_t *described)
+/* The compiled datatypes of a call, which it releases at its end. */
+typedef struct {
+    const oriel_datatype_t *target, *operand, *result;
+} call_types_t;
+
+static int describe(ompi_win_t *win, const char *role, oriel_data_t data, described_t *described,
+                    const oriel_datatype_t **to_release)
 {
     uint64_t address = oriel_address(data.address);
     int64_t bytes = 0;
@@ -30,7 +36,7 @@ static int describe(ompi_win_t *win, const char *role, oriel_data_t data, descri
         described->buffer = oriel_buffer_of(address, (uint64_t) bytes);
     } else if (data.type->super.size != 0) {
         errno = 0;
-        const oriel_datatype_t *compiled = oriel_datatype_compiled(data.type);
+        const oriel_datatype_t *compiled = *to_release = oriel_datatype_compiled(data.type);
         if (compiled == NULL) {
             return errno == ENOMEM
                        ? oriel_fail(win, MPI_ERR_NO_MEM,
@@ -115,19 +121,20 @@ static int check_reduction(ompi_win_t *win, const oriel_call_t *call, described_
 }
 
 /* As with a send and a receive, the side that receives may have more room than is used. */
-static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_t *transfer)
+static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_t *transfer,
+                      call_types_t *types)
 {
     described_t target;
     described_t operand = {0};
     described_t result = {0};
     int error = describe(win, "target", (oriel_data_t){NULL, call->target_count, call->target_type},
-                         &target);
+                         &target, &types->target);
     if (error == MPI_SUCCESS && call->operation != ORIEL_NO_OP) {
-        error = describe(win, "origin", call->operand, &operand);
+        error = describe(win, "origin", call->operand, &operand, &types->operand);
     }
     if (error == MPI_SUCCESS && (call->traits & ORIEL_FETCHES)) {
         const char *role = call->traits & ORIEL_ATOMIC ? "result" : "origin";
-        error = describe(win, role, call->result, &result);
+        error = describe(win, role, call->result, &result, &types->result);
         if (error == MPI_SUCCESS) {
             error = check_fits(win, "target", target.buffer.bytes, role, result.buffer.bytes);
         }
@@ -226,7 +233,8 @@ static ORIEL_NOINLINE int issue_outside_epoch(oriel_peer_t *peer, const oriel_ca
     return error == MPI_SUCCESS ? oriel_errors_take(&peer->window->errors) : error;
 }
 
-int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
+ORIEL_INLINE int check_and_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request,
+                                 call_types_t *types)
 {
     oriel_module_t *module = oriel_module_of(win);
     oriel_peer_t *peer = oriel_admitted(module, call->rank);
@@ -239,7 +247,7 @@ int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
                               module->access != ORIEL_ACCESS_NONE || oriel_suits_osc_sm(module));
     }
     if (error == MPI_SUCCESS) {
-        error = check_data(win, call, &transfer);
+        error = check_data(win, call, &transfer, types);
     }
     if (error == MPI_SUCCESS && peer == NULL) {
         error = oriel_admit(module, call->rank, &peer);
@@ -248,6 +256,16 @@ int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
         }
     }
     return error == MPI_SUCCESS ? issue_to(peer, call, &transfer, request) : error;
+}
+
+int oriel_issue(ompi_win_t *win, const oriel_call_t *call, MPI_Request *request)
+{
+    call_types_t types = {0};
+    int error = check_and_issue(win, call, request, &types);
+    oriel_datatype_release(types.target);
+    oriel_datatype_release(types.operand);
+    oriel_datatype_release(types.result);
+    return error;
 }
 
 int oriel_fast_path_apply(oriel_peer_t *peer, uint32_t packed_action, uint64_t address,

@@ -18,6 +18,16 @@ static int keyval = MPI_KEYVAL_INVALID;
 static oriel_datatype_t *named_types[ORIEL_PREDEFINED_TYPES];
 static uint64_t last_serial;
 
+enum { SMALL_ENTRIES = 8, SHARED_LAYOUTS = 64 };
+static oriel_layout_t *small_layouts[SHARED_LAYOUTS];
+
+/* Some programs make and free a type for each operation, and its attribute would cost more than all
+ * else. So once a few types have died after only one call, the next small ones are compiled for
+ * their call alone. */
+enum { TYPES_PER_CALL = 3, EARLY_DEATHS = 8, TRANSIENT_TYPES = 256 };
+static _Atomic unsigned early_deaths;
+static unsigned transient_types_left;
+
 /* Fold `next` into `last` where one node can describe both. */
 static bool merge(oriel_layout_node_t *last, const oriel_layout_node_t *next)
 {
@@ -100,6 +110,27 @@ static void advise_huge_pages(void *memory, size_t bytes)
     }
 }
 
+static bool is_same_layout(const oriel_layout_t *one, const oriel_layout_t *other)
+{
+    return one->extent == other->extent && one->node_count == other->node_count
+           && memcmp(one->nodes, other->nodes, one->node_count * sizeof *one->nodes) == 0;
+}
+
+/* Types of one shape share a layout, so that a target which has it is not sent it again. */
+static oriel_layout_t *share(oriel_layout_t *layout)
+{
+    uint64_t hash = (layout->size * 31 + (uint64_t) layout->high) * UINT64_C(0x9e3779b97f4a7c15);
+    oriel_layout_t **recent = &small_layouts[(hash >> 32) % SHARED_LAYOUTS];
+    if (*recent != NULL && is_same_layout(*recent, layout)) {
+        free(layout);
+    } else {
+        oriel_layout_release(*recent);
+        *recent = layout;
+    }
+    oriel_layout_retain(*recent);
+    return *recent;
+}
+
 static oriel_layout_t *layout_of(const opal_datatype_t *type)
 {
     oriel_layout_t *layout = malloc(layout_bytes(type->desc.used));
@@ -113,6 +144,9 @@ static oriel_layout_t *layout_of(const opal_datatype_t *type)
     if (!oriel_layout_measure(layout) || layout->size != type->size) {
         free(layout);
         return NULL;
+    }
+    if (type->desc.used <= SMALL_ENTRIES) {
+        return share(layout);
     }
     oriel_layout_t *trimmed = realloc(layout, layout_bytes(layout->node_count));
     return trimmed != NULL ? trimmed : layout;
@@ -132,9 +166,12 @@ static oriel_datatype_t *create(ompi_datatype_t *type)
     if (compiled == NULL) {
         return NULL;
     }
-    compiled->base = ompi_datatype_get_single_predefined_type_from_args(type);
-    compiled->element = oriel_predefined_classify(compiled->base);
-    compiled->layout = layout_of(&type->super);
+    const ompi_datatype_t *base = ompi_datatype_get_single_predefined_type_from_args(type);
+    oriel_predefined_t named = base != NULL ? oriel_predefined_of(base) : (oriel_predefined_t){0};
+    *compiled = (oriel_datatype_t){
+        .base = base,
+        .element = named.operations != 0 ? named : oriel_predefined_classify(base),
+        .layout = layout_of(&type->super)};
     if (compiled->layout == NULL) {
         destroy(compiled);
         return NULL;
@@ -148,11 +185,15 @@ static unsigned recent_slot(const ompi_datatype_t *type)
            % ORIEL_CACHED_DATATYPES;
 }
 
-static int forget(MPI_Datatype type, int key, void *compiled, void *unused)
+static int forget(MPI_Datatype type, int key, void *attribute, void *unused)
 {
+    oriel_datatype_t *compiled = attribute;
     (void) key;
     (void) unused;
     generations[recent_slot(type)]++;
+    if (compiled->uses <= TYPES_PER_CALL) {
+        early_deaths++;
+    }
     destroy(compiled);
     return MPI_SUCCESS;
 }
@@ -178,11 +219,24 @@ static const oriel_datatype_t *from_attribute(ompi_datatype_t *type)
 
 static const oriel_datatype_t *find_or_compile(ompi_datatype_t *type)
 {
-    if (oriel_predefined_of(type).operations == 0) {
+    if (oriel_predefined_of(type).operations != 0) {
+        oriel_datatype_t **named = &named_types[type->d_f_to_c_index];
+        return *named != NULL ? *named : (*named = create(type));
+    }
+    if (early_deaths >= EARLY_DEATHS) {
+        early_deaths = 0;
+        transient_types_left = TRANSIENT_TYPES;
+    }
+    if (transient_types_left == 0 || type->d_keyhash != NULL
+        || type->super.desc.used > SMALL_ENTRIES) {
         return from_attribute(type);
     }
-    oriel_datatype_t **named = &named_types[type->d_f_to_c_index];
-    return *named != NULL ? *named : (*named = create(type));
+    transient_types_left--;
+    oriel_datatype_t *compiled = create(type);
+    if (compiled != NULL) {
+        compiled->is_transient = true;
+    }
+    return compiled;
 }
 
 const oriel_datatype_t *oriel_datatype_compiled(ompi_datatype_t *type)
@@ -194,10 +248,19 @@ const oriel_datatype_t *oriel_datatype_compiled(ompi_datatype_t *type)
         oriel_mutex_lock(&compile_mutex);
         cached->compiled = find_or_compile(type);
         oriel_mutex_unlock(&compile_mutex);
-        cached->type = cached->compiled != NULL ? type : NULL;
+        cached->type = cached->compiled != NULL && !cached->compiled->is_transient ? type : NULL;
         cached->generation = generation;
     }
-    return cached->compiled;
+    oriel_datatype_t *compiled = (oriel_datatype_t *) cached->compiled;
+    if (compiled != NULL && ORIEL_LOAD(compiled->uses) <= TYPES_PER_CALL) {
+        ORIEL_STORE(compiled->uses, ORIEL_LOAD(compiled->uses) + 1);
+    }
+    return compiled;
+}
+
+void oriel_datatype_destroy_transient(const oriel_datatype_t *type)
+{
+    destroy((oriel_datatype_t *) type);
 }
 
 oriel_buffer_t oriel_datatype_buffer(const oriel_datatype_t *type, uint64_t address, uint64_t count)
@@ -215,5 +278,9 @@ void oriel_datatype_finalize(void)
     for (int handle = 0; handle < ORIEL_PREDEFINED_TYPES; handle++) {
         destroy(named_types[handle]);
         named_types[handle] = NULL;
+    }
+    for (int i = 0; i < SHARED_LAYOUTS; i++) {
+        oriel_layout_release(small_layouts[i]);
+        small_layouts[i] = NULL;
     }
 }

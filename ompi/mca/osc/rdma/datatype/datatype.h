@@ -1,6 +1,6 @@
 /* Open MPI's datatypes and operations, as Oriel's layouts, elements and reductions.
  *
- * A type is compiled on first use, and the result is kept for as long as the type lives. It comes
+ * A type is compiled on first use, and the result is usually kept while the type lives. It comes
  * from the type's plain description: Open MPI's raw convertor would give one entry per block, and
  * loses its place when it resumes inside one. Any thread may call these.
  */
@@ -57,11 +57,24 @@ ORIEL_INLINE bool oriel_predefined_has(oriel_predefined_t type, oriel_op_t opera
 typedef struct oriel_datatype {
     const ompi_datatype_t *base; /* the one predefined type that it is made of, or NULL */
     oriel_predefined_t element;
+    bool is_transient;    /* it was compiled for one call, and goes with its release */
+    _Atomic uint8_t uses; /* only the first few are counted, and threads may lose some */
     oriel_layout_t *layout;
 } oriel_datatype_t;
 
-/** The compiled form of a non-empty type; NULL if memory runs out or its bounds overflow. */
+/** The compiled form of a non-empty type; NULL if memory runs out or its bounds overflow. Release
+ *  it within the same MPI call. */
 const oriel_datatype_t *oriel_datatype_compiled(ompi_datatype_t *type);
+
+void oriel_datatype_destroy_transient(const oriel_datatype_t *type);
+
+/** Takes NULL. */
+ORIEL_INLINE void oriel_datatype_release(const oriel_datatype_t *type)
+{
+    if (type != NULL && type->is_transient) {
+        oriel_datatype_destroy_transient(type);
+    }
+}
 
 /** `count` instances at `address`. The buffer has no layout if its bytes are contiguous. */
 oriel_buffer_t oriel_datatype_buffer(const oriel_datatype_t *type, uint64_t address,

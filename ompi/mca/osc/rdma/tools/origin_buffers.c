@@ -60,17 +60,17 @@ static void watch(entry_t *entry, int role, oriel_data_t data)
     }
     oriel_buffer_t buffer =
         oriel_datatype_buffer(type, oriel_address(data.address), (uint64_t) data.count);
-    if (!oriel_buffer_is_usable(&buffer, ORIEL_GET)) {
-        return;
+    if (oriel_buffer_is_usable(&buffer, ORIEL_GET)) {
+        if (buffer.layout != NULL) {
+            uint64_t bytes =
+                sizeof *buffer.layout + buffer.layout->node_count * sizeof *buffer.layout->nodes;
+            buffer.layout = memcpy(oriel_audit_allocate(bytes), buffer.layout, bytes);
+            entry->record_bytes += bytes;
+        }
+        entry->watched[role].buffer = buffer;
+        entry->watched[role].hash = hash_of(&buffer);
     }
-    if (buffer.layout != NULL) {
-        uint64_t bytes =
-            sizeof *buffer.layout + buffer.layout->node_count * sizeof *buffer.layout->nodes;
-        buffer.layout = memcpy(oriel_audit_allocate(bytes), buffer.layout, bytes);
-        entry->record_bytes += bytes;
-    }
-    entry->watched[role].buffer = buffer;
-    entry->watched[role].hash = hash_of(&buffer);
+    oriel_datatype_release(type);
 }
 
 static void check(const entry_t *entry, const char *call)
