@@ -2,8 +2,8 @@
  * peer, from host memory.
  *
  * It is inlined in each entry point. For a word in the region that was hit last it makes no call,
- * and otherwise only one, as its last step, so that the entry point saves few registers. On
- * mapped memory it takes no mutex, and writes nothing that another thread reads.
+ * and otherwise as few as it can, so that the entry point saves few registers. On mapped memory it
+ * takes no mutex, and writes nothing that another thread reads.
  */
 #ifndef ORIEL_OSC_API_FAST_PATH_H
 #define ORIEL_OSC_API_FAST_PATH_H
@@ -67,6 +67,14 @@ ORIEL_INLINE int oriel_fast_path_mapped(oriel_peer_t *peer, const oriel_context_
     if (ORIEL_LIKELY(oriel_is_word_reduction(plain.action, plain.bytes)
                      && oriel_fast_path_reduce(&peer->control->stripes, context, peer->window->rank,
                                                plain, address, here))) {
+        return MPI_SUCCESS;
+    }
+    oriel_stripes_t *stripes = &peer->control->stripes;
+    unsigned index = oriel_stripe_index(address);
+    if (ORIEL_LIKELY(address % ORIEL_STRIPE_BYTES + plain.bytes <= ORIEL_STRIPE_BYTES
+                     && !stripes->has_sharers && oriel_stripe_try(stripes, index))) {
+        oriel_reduce(plain.action, here, plain.operand, plain.result, plain.bytes);
+        oriel_stripe_release(stripes, index);
         return MPI_SUCCESS;
     }
     return oriel_fast_path_apply(peer, oriel_action_pack(plain.action), address, plain.bytes,
