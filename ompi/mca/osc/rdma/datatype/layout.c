@@ -2,6 +2,33 @@
 
 #include <stdlib.h>
 
+/* Up to the size of the second-level cache, many releases of glibc copy by `rep movsb` (its bug
+ * 30994). On AMD's Zen 3 that is slower than the vector loop, and 20 times so if the destination
+ * starts 1 to 31 bytes further into its page than the source: as in a get from a page boundary into
+ * a large block from malloc. */
+static bool prefers_short_copies(size_t bytes)
+{
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd") && bytes <= 1 << 20;
+#else
+    (void) bytes;
+    return false;
+#endif
+}
+
+void oriel_copy_long(void *to, const void *from, size_t bytes)
+{
+    uint64_t distance = oriel_address(to) - oriel_address(from);
+    size_t done = 0;
+    /* In pieces, a copy to a higher address that overlaps would read what it has written. */
+    if (prefers_short_copies(bytes) && distance >= bytes) {
+        for (; bytes - done > ORIEL_SHORT_COPY_BYTES; done += ORIEL_SHORT_COPY_BYTES) {
+            memmove((char *) to + done, (const char *) from + done, ORIEL_SHORT_COPY_BYTES);
+        }
+    }
+    memmove((char *) to + done, (const char *) from + done, bytes - done);
+}
+
 /* A size known at compile time makes a copy a few loads and stores. A block of up to twice that
  * size is two such copies, which overlap. */
 ORIEL_INLINE void copy_each(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
@@ -34,7 +61,8 @@ void oriel_copy_blocks(uint64_t to, int64_t to_stride, uint64_t from, int64_t fr
     COPY_IF_UNDER_TWICE(32);
     COPY_IF_UNDER_TWICE(64);
     for (uint64_t i = 0; i < count; i++) {
-        memmove(oriel_pointer(to + i * to_stride), oriel_pointer(from + i * from_stride), length);
+        oriel_copy(oriel_pointer(to + i * to_stride), oriel_pointer(from + i * from_stride),
+                   length);
     }
 }
 

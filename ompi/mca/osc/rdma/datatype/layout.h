@@ -33,6 +33,11 @@ ORIEL_INLINE uint64_t oriel_run_block(const oriel_run_t *run, uint64_t index)
     return run->address + index * (uint64_t) run->stride;
 }
 
+/** The longest copy for which glibc never uses a string instruction. */
+enum { ORIEL_SHORT_COPY_BYTES = 2048 };
+
+void oriel_copy_long(void *to, const void *from, size_t bytes);
+
 /** memmove that spares a word the call, and moves it in one piece for whoever polls it. */
 ORIEL_INLINE void oriel_copy(void *to, const void *from, size_t bytes)
 {
@@ -40,8 +45,10 @@ ORIEL_INLINE void oriel_copy(void *to, const void *from, size_t bytes)
         memmove(to, from, sizeof(uint64_t));
     } else if (bytes == sizeof(uint32_t)) {
         memmove(to, from, sizeof(uint32_t));
-    } else {
+    } else if (ORIEL_LIKELY(bytes <= ORIEL_SHORT_COPY_BYTES)) {
         memmove(to, from, bytes);
+    } else {
+        oriel_copy_long(to, from, bytes);
     }
 }
 

@@ -65,7 +65,7 @@ static bool add_record(oriel_peer_t *peer, oriel_operation_t *operation, oriel_r
     unsigned char *place =
         frag != NULL ? oriel_frag_add_record(frag, record, extra, record.length) : NULL;
     if (place != NULL && record.length != 0) {
-        memcpy(place, bytes, record.length);
+        oriel_copy(place, bytes, record.length);
     }
     return place != NULL || (frag != NULL && oriel_operation_lacks_memory(peer, operation));
 }

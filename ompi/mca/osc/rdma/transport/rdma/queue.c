@@ -165,7 +165,7 @@ static bool take_bounce_buffer(oriel_rdma_request_t *request)
     request->bounce_bytes = (uint32_t) request->bytes;
     request->local_handle = oriel_device.area_registration;
     if (request->kind == ORIEL_RDMA_PUT) {
-        memcpy(request->local, request->private_copy, request->bytes);
+        oriel_copy(request->local, request->private_copy, request->bytes);
     }
     return true;
 }

@@ -143,7 +143,7 @@ static bool post(oriel_rdma_peer_t *rdma, oriel_frag_t *frag)
     *(header_t *) buffer = (header_t){window->key, oriel_address(reply), frag->applied,
                                       frag->used,  frag->result_bytes,   window->rank};
     oriel_device_export(oriel_device.area_registration, false, buffer + sizeof(header_t));
-    memcpy(buffer + header_bytes(), frag->records, frag->used);
+    oriel_copy(buffer + header_bytes(), frag->records, frag->used);
     ORIEL_STORE(*(_Atomic uint64_t *) reply, 0);
     oriel_queue_move(
         &rdma->queue, ORIEL_RDMA_PUT,
