@@ -1,6 +1,7 @@
-/* The reduction kernels, under each set of instructions that this processor runs, against one
- * element at a time. Prints the sets. It is linked with optimized kernels, since a sanitizer's
- * checks keep loops from being vectorized; an inaccessible page catches reads past the operand.
+/* The reduction kernels and long copies, under each set of instructions that this processor runs,
+ * against one element at a time. Prints the sets. It is linked with optimized kernels, since a
+ * sanitizer's checks keep loops from being vectorized; an inaccessible page catches reads past the
+ * operand.
  */
 #include <math.h>
 #include <stdbool.h>
@@ -9,7 +10,9 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "ompi/mca/osc/rdma/datatype/copy.h"
 #include "ompi/mca/osc/rdma/datatype/reduce.h"
+#include "opal/mca/common/oriel/system.h"
 
 /* The longest case passes through any unrolled loop and its tails. */
 enum { MOST_BYTES = 640, MARGIN = 64, AREA = MOST_BYTES + 2 * MARGIN, PAGES = 1 << 16 };
@@ -145,6 +148,34 @@ static void check(oriel_element_t element, oriel_op_t last_operation)
     }
 }
 
+/* Either buffer ends at the inaccessible page, and they overlap in about a third of the cases. */
+static void check_long_copies(void)
+{
+    enum { SPAN = 5 * ORIEL_SHORT_COPY_BYTES };
+    unsigned char *area = inaccessible - SPAN, expected[SPAN];
+    oriel_longest_vector_copy = oriel_vectors >= ORIEL_AVX2 ? SPAN : 0;
+    for (int tries = 0; tries < 2000; tries++) {
+        size_t bytes = ORIEL_SHORT_COPY_BYTES + 1 + random_word() % 300;
+        size_t last = SPAN - bytes, other = random_word() % (last + 1);
+        size_t to = tries % 2 ? last : other, from = tries % 2 ? other : last;
+        for (size_t at = 0; at < SPAN; at++) {
+            area[at] = expected[at] = (unsigned char) random_word();
+        }
+        memmove(expected + to, expected + from, bytes);
+        oriel_copy(area + to, area + from, bytes);
+        if (memcmp(area, expected, SPAN) != 0) {
+            fprintf(stderr, "%s: a copy of %zu bytes from %zu to %zu is wrong\n",
+                    set_names[oriel_vectors], bytes, from, to);
+            exit(1);
+        }
+    }
+}
+
+bool oriel_memory_checker_is_active(void)
+{
+    return false;
+}
+
 int main(void)
 {
     inaccessible = mmap(NULL, 2 * PAGES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -161,6 +192,7 @@ int main(void)
         }
         check(ORIEL_FLOAT_COMPLEX, ORIEL_SUM);
         check(ORIEL_DOUBLE_COMPLEX, ORIEL_SUM);
+        check_long_copies();
         printf("%s\n", set_names[oriel_vectors]);
     }
     return 0;

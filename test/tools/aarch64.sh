@@ -19,7 +19,8 @@ succeeds make -j2 WERROR=-Werror asan_flags= all "${units[@]}" test/mpi/reductio
 kernels=ompi/mca/osc/rdma/datatype/osc-reduce.o
 succeeds "$root/test/kernels/not_vectorized" neon < <(aarch64-linux-gnu-objdump -d "$kernels")
 output_is $'prod_64\nprod_64_row' # NEON has no such instruction
-succeeds aarch64-cc -O2 -I"$root" -o "$scratch/results" "$root/test/kernels/results.c" "$kernels"
+succeeds aarch64-cc -O2 -I"$root" -o "$scratch/results" "$root/test/kernels/results.c" "$kernels" \
+    ompi/mca/osc/rdma/datatype/osc-copy.o
 succeeds aarch64-run "$scratch/results"
 output_is baseline
 

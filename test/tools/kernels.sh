@@ -20,7 +20,8 @@ succeeds "${compile[@]}" -c -o "$scratch/clang.o" ompi/mca/osc/rdma/datatype/red
 succeeds "${compile[@]}" -c -o "$scratch/results.o" test/kernels/results.c
 
 for kernels in "$build/ompi/mca/osc/rdma/datatype/osc-reduce.o" "$scratch/clang.o"; do
-    succeeds cc -o "$scratch/results" "$scratch/results.o" "$kernels"
+    succeeds cc -o "$scratch/results" "$scratch/results.o" "$kernels" \
+        "$build/ompi/mca/osc/rdma/datatype/osc-copy.o"
     succeeds "$scratch/results"
     output_is "$sets"
 

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-#include "ompi/mca/osc/rdma/base/compiler.h"
+#include "ompi/mca/osc/rdma/datatype/copy.h"
 
 typedef struct {
     uint64_t address;
@@ -32,28 +32,6 @@ ORIEL_INLINE uint64_t oriel_run_block(const oriel_run_t *run, uint64_t index)
 {
     return run->address + index * (uint64_t) run->stride;
 }
-
-/** The longest copy for which glibc never uses a string instruction. */
-enum { ORIEL_SHORT_COPY_BYTES = 2048 };
-
-void oriel_copy_long(void *to, const void *from, size_t bytes);
-
-/** memmove that spares a word the call, and moves it in one piece for whoever polls it. */
-ORIEL_INLINE void oriel_copy(void *to, const void *from, size_t bytes)
-{
-    if (ORIEL_LIKELY(bytes == sizeof(uint64_t))) {
-        memmove(to, from, sizeof(uint64_t));
-    } else if (bytes == sizeof(uint32_t)) {
-        memmove(to, from, sizeof(uint32_t));
-    } else if (ORIEL_LIKELY(bytes <= ORIEL_SHORT_COPY_BYTES)) {
-        memmove(to, from, bytes);
-    } else {
-        oriel_copy_long(to, from, bytes);
-    }
-}
-
-void oriel_copy_blocks(uint64_t to, int64_t to_stride, uint64_t from, int64_t from_stride,
-                       uint64_t length, uint64_t count);
 
 /** Copy the run's blocks, found at their addresses plus `shift`, end to end into `packed`. */
 ORIEL_INLINE void oriel_run_gather(const oriel_run_t *run, uint64_t shift, void *packed)

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "ompi/mca/osc/rdma/datatype/layout.h"
+#include "ompi/mca/osc/rdma/datatype/copy.h"
 
 /* Fortran's REAL*16, where that is not C's long double. */
 #if defined(__x86_64__)
