@@ -25,6 +25,21 @@ static int make_way_for_lock(oriel_module_t *module, const char *call)
     return error;
 }
 
+ORIEL_INLINE void note_locked(const oriel_module_t *module, oriel_peer_t *peer, bool exclusive,
+                              int assertion)
+{
+    ORIEL_STORE(peer->sync.lock, oriel_lock_mode(exclusive, assertion));
+    ORIEL_STORE(peer->sync.admitted, module->epoch);
+}
+
+ORIEL_INLINE void note_unlocked(oriel_module_t *module, oriel_peer_t *peer)
+{
+    ORIEL_STORE(peer->sync.lock, ORIEL_UNLOCKED);
+    if (--module->lock_count == 0) {
+        ORIEL_STORE(module->access, ORIEL_ACCESS_NONE);
+    }
+}
+
 ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
     oriel_peer_t *peer = oriel_window_known_peer(&module->window, rank);
@@ -50,25 +65,36 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
     } else {
         oriel_peer_lock_in_order(peer, exclusive);
     }
-    ORIEL_STORE(peer->sync.lock, oriel_lock_mode(exclusive, assertion));
-    ORIEL_STORE(peer->sync.admitted, module->epoch);
+    note_locked(module, peer, exclusive, assertion);
     return MPI_SUCCESS;
 }
 
-static ORIEL_NOINLINE int lock_by_mistake(oriel_module_t *module, bool exclusive, int rank,
-                                          int assertion)
+static ORIEL_NOINLINE int lock_fully(oriel_module_t *module, bool exclusive, int rank,
+                                     int assertion)
 {
-    int error = make_way_for_lock(module, "MPI_Win_lock");
+    int error = ORIEL_UNLIKELY(module->no_locks || is_active(module))
+                    ? make_way_for_lock(module, "MPI_Win_lock")
+                    : MPI_SUCCESS;
     return error == MPI_SUCCESS ? lock(module, exclusive, rank, assertion) : error;
 }
 
+/* Without threads, a free lock on this node takes no call. */
 int oriel_lock(int lock_type, int rank, int assertion, ompi_win_t *win)
 {
     oriel_module_t *module = oriel_module_of(win);
     bool exclusive = lock_type == MPI_LOCK_EXCLUSIVE;
-    return ORIEL_UNLIKELY(module->no_locks || is_active(module))
-               ? lock_by_mistake(module, exclusive, rank, assertion)
-               : lock(module, exclusive, rank, assertion);
+    oriel_peer_t *peer = oriel_window_known_peer(&module->window, rank);
+    if (ORIEL_LIKELY(!oriel_has_threads() && peer != NULL && peer->control != NULL
+                     && peer->sync.lock == ORIEL_UNLOCKED && module->access <= ORIEL_ACCESS_LOCKS
+                     && !is_active(module) && !module->no_locks && !(assertion & MPI_MODE_NOCHECK)
+                     && oriel_process_context.requested_lock.ticket == 0
+                     && oriel_window_lock_take_if_free(&peer->control->lock, exclusive))) {
+        ORIEL_STORE(module->access, ORIEL_ACCESS_LOCKS);
+        module->lock_count++;
+        note_locked(module, peer, exclusive, assertion);
+        return MPI_SUCCESS;
+    }
+    return lock_fully(module, exclusive, rank, assertion);
 }
 
 ORIEL_INLINE void flush_and_poll(oriel_peer_t *peer, oriel_flush_t completion)
@@ -81,9 +107,8 @@ ORIEL_INLINE void flush_and_poll(oriel_peer_t *peer, oriel_flush_t completion)
     }
 }
 
-int oriel_unlock(int rank, ompi_win_t *win)
+static ORIEL_NOINLINE int unlock_fully(oriel_module_t *module, int rank)
 {
-    oriel_module_t *module = oriel_module_of(win);
     oriel_peer_t *peer = oriel_admitted(module, rank);
     if (ORIEL_UNLIKELY(peer == NULL || module->access != ORIEL_ACCESS_LOCKS)) {
         return oriel_finish_sync(module, oriel_mixed_unlock(module, rank));
@@ -101,12 +126,34 @@ int oriel_unlock(int rank, ompi_win_t *win)
         context->requested_lock.ticket = 0;
     }
     oriel_mutex_lock(&module->lock_mutex);
-    ORIEL_STORE(peer->sync.lock, ORIEL_UNLOCKED);
-    if (--module->lock_count == 0) {
-        ORIEL_STORE(module->access, ORIEL_ACCESS_NONE);
-    }
+    note_unlocked(module, peer);
     oriel_mutex_unlock(&module->lock_mutex);
     return oriel_finish_sync(module, MPI_SUCCESS);
+}
+
+/* Whether a flush has nothing to wait for or report, and need not poll. If so it has been counted.
+ */
+ORIEL_INLINE bool flush_is_spared(const oriel_module_t *module, const oriel_peer_t *peer,
+                                  oriel_context_t *context)
+{
+    return oriel_peer_is_idle(peer) && !ORIEL_LOAD(module->window.has_gpu_copies)
+           && !oriel_errors_are_pending(&module->window.errors) && !oriel_progress_is_due(context);
+}
+
+int oriel_unlock(int rank, ompi_win_t *win)
+{
+    oriel_module_t *module = oriel_module_of(win);
+    oriel_peer_t *peer = oriel_admitted(module, rank);
+    if (ORIEL_LIKELY(!oriel_has_threads() && peer != NULL && peer->control != NULL
+                     && module->access == ORIEL_ACCESS_LOCKS
+                     && peer->sync.lock != ORIEL_LOCK_UNCHECKED
+                     && flush_is_spared(module, peer, &oriel_process_context))) {
+        ORIEL_STORE(peer->sync.admitted, 0);
+        oriel_window_lock_release(&peer->control->lock, peer->sync.lock == ORIEL_LOCK_EXCLUSIVE);
+        note_unlocked(module, peer);
+        return MPI_SUCCESS;
+    }
+    return unlock_fully(module, rank);
 }
 
 static void release_lock_all(oriel_module_t *module)
@@ -250,9 +297,7 @@ ORIEL_INLINE int flush(ompi_win_t *win, int rank, oriel_flush_t completion)
     const oriel_peer_t *peer = oriel_admitted(module, rank);
     oriel_context_t *context = oriel_context_if_at_hand();
     if (ORIEL_LIKELY(peer != NULL && context != NULL && oriel_is_passive(module)
-                     && oriel_peer_is_idle(peer) && !ORIEL_LOAD(module->window.has_gpu_copies)
-                     && !oriel_errors_are_pending(&module->window.errors)
-                     && !oriel_progress_is_due(context))) {
+                     && flush_is_spared(module, peer, context))) {
         if (completion == ORIEL_AT_TARGET) {
             oriel_full_fence();
         }
