@@ -10,7 +10,9 @@ $(osc_library): lib/osc.so
 
 lib_osc_so_SOURCES = $(osc_rdma_sources)
 lib_osc_so_SHORTNAME = osc
-lib_osc_so_CFLAGS = $(AM_CFLAGS) -O3 -fvisibility=hidden -fno-plt -falign-functions=64
+# Outside loops, vectors only join fields that were just stored one by one, and such a load stalls.
+lib_osc_so_CFLAGS = $(AM_CFLAGS) -O3 -fno-tree-slp-vectorize -fvisibility=hidden -fno-plt \
+    -falign-functions=64 -falign-loops=32
 lib_osc_so_LDADD = $(common_library) $(HOST_LIBS) -ldl -lm
 EXTRA_lib_osc_so_DEPENDENCIES = $(srcdir)/config/sources.am
 

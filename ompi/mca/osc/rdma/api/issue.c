@@ -16,8 +16,8 @@ typedef struct {
     const oriel_datatype_t *target, *operand, *result;
 } call_types_t;
 
-static int describe(ompi_win_t *win, const char *role, oriel_data_t data, described_t *described,
-                    const oriel_datatype_t **to_release)
+ORIEL_INLINE int describe(ompi_win_t *win, const char *role, oriel_data_t data,
+                          described_t *described, const oriel_datatype_t **to_release)
 {
     uint64_t address = oriel_address(data.address);
     int64_t bytes = 0;
@@ -145,15 +145,14 @@ static int check_data(ompi_win_t *win, const oriel_call_t *call, oriel_transfer_
     if (error == MPI_SUCCESS && call->operation != ORIEL_COMPARE_SWAP) {
         error = check_fits(win, "origin", operand.buffer.bytes, "target", target.buffer.bytes);
     }
-    *transfer = (oriel_transfer_t){
-        .action = {call->traits, call->traits & ORIEL_ATOMIC ? target.element.element : ORIEL_UINT8,
-                   (uint8_t) call->operation},
-        .bytes = call->operation == ORIEL_NO_OP
-                     ? target.buffer.bytes
-                     : oriel_min(operand.buffer.bytes, target.buffer.bytes),
-        .target = target.buffer,
-        .operand = operand.buffer,
-        .result = result.buffer};
+    oriel_action_t action = {call->traits,
+                             call->traits & ORIEL_ATOMIC ? target.element.element : ORIEL_UINT8,
+                             (uint8_t) call->operation};
+    oriel_transfer_make(transfer, action,
+                        call->operation == ORIEL_NO_OP
+                            ? target.buffer.bytes
+                            : oriel_min(operand.buffer.bytes, target.buffer.bytes),
+                        target.buffer, operand.buffer, result.buffer);
     return error;
 }
 

@@ -263,16 +263,6 @@ void oriel_datatype_destroy_transient(const oriel_datatype_t *type)
     destroy((oriel_datatype_t *) type);
 }
 
-oriel_buffer_t oriel_datatype_buffer(const oriel_datatype_t *type, uint64_t address, uint64_t count)
-{
-    const oriel_layout_t *layout = type->layout;
-    bool one_block = layout->node_count == 1 && layout->nodes[0].count == 1;
-    if (one_block && (count == 1 || layout->extent == (int64_t) layout->size)) {
-        return oriel_buffer_of(address + (uint64_t) layout->low, layout->size * count);
-    }
-    return (oriel_buffer_t){address, layout->size * count, layout, count};
-}
-
 void oriel_datatype_finalize(void)
 {
     for (int handle = 0; handle < ORIEL_PREDEFINED_TYPES; handle++) {

@@ -15,19 +15,28 @@ typedef struct oriel_transfer {
     struct oriel_completion *completion; /* or NULL */
 } oriel_transfer_t;
 
-/** A transfer of contiguous bytes on all sides. Field by field: an initializer would clear it
- * first. */
-ORIEL_INLINE void oriel_transfer_make_plain(oriel_transfer_t *transfer, oriel_action_t action,
-                                            uint64_t address, uint64_t bytes, const void *operand,
-                                            void *result)
+/** Field by field: an initializer would clear it first. */
+ORIEL_INLINE void oriel_transfer_make(oriel_transfer_t *transfer, oriel_action_t action,
+                                      uint64_t bytes, oriel_buffer_t target, oriel_buffer_t operand,
+                                      oriel_buffer_t result)
 {
     transfer->action = action;
     transfer->is_uncounted = false;
     transfer->bytes = bytes;
-    transfer->target = oriel_buffer_of(address, bytes);
-    transfer->operand = oriel_buffer_of(oriel_address(operand), oriel_operand_bytes(action, bytes));
-    transfer->result = oriel_buffer_of(oriel_address(result), oriel_result_bytes(action, bytes));
+    transfer->target = target;
+    transfer->operand = operand;
+    transfer->result = result;
     transfer->completion = NULL;
+}
+
+/** A transfer of contiguous bytes on all sides. */
+ORIEL_INLINE void oriel_transfer_make_plain(oriel_transfer_t *transfer, oriel_action_t action,
+                                            uint64_t address, uint64_t bytes, const void *operand,
+                                            void *result)
+{
+    oriel_transfer_make(transfer, action, bytes, oriel_buffer_of(address, bytes),
+                        oriel_buffer_of(oriel_address(operand), oriel_operand_bytes(action, bytes)),
+                        oriel_buffer_of(oriel_address(result), oriel_result_bytes(action, bytes)));
 }
 
 /** Whether no buffer has a layout. */
