@@ -11,7 +11,8 @@ typedef struct {
     oriel_predefined_t element;
 } described_t;
 
-/* The compiled datatypes of a call, which it releases at its end. */
+/* The datatypes that were compiled for this call alone. Another thread may free any other while the
+ * call waits. */
 typedef struct {
     const oriel_datatype_t *target, *operand, *result;
 } call_types_t;
@@ -36,13 +37,14 @@ ORIEL_INLINE int describe(ompi_win_t *win, const char *role, oriel_data_t data,
         described->buffer = oriel_buffer_of(address, (uint64_t) bytes);
     } else if (data.type->super.size != 0) {
         errno = 0;
-        const oriel_datatype_t *compiled = *to_release = oriel_datatype_compiled(data.type);
+        const oriel_datatype_t *compiled = oriel_datatype_compiled(data.type);
         if (compiled == NULL) {
             return errno == ENOMEM
                        ? oriel_fail(win, MPI_ERR_NO_MEM,
                                     "There is no memory to describe the %s datatype.", role)
                        : oriel_fail(win, MPI_ERR_TYPE, "The %s datatype overflows.", role);
         }
+        *to_release = compiled->is_transient ? compiled : NULL;
         described->base = compiled->base;
         described->element = compiled->element;
         described->buffer = oriel_datatype_buffer(compiled, address, (uint64_t) data.count);
