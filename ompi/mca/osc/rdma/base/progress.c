@@ -210,8 +210,9 @@ void oriel_wait_step(oriel_wait_t *wait)
         note_activity(oriel_context());
     }
     if (!due && !by_message) {
-        run_pollers();
-        oriel_spin_pause();
+        if (run_pollers() == 0) {
+            oriel_spin_pause();
+        }
         return;
     }
     (void) serve_once();

@@ -98,6 +98,15 @@ ORIEL_INLINE oriel_buffer_t oriel_buffer_of(uint64_t address, uint64_t bytes)
     return (oriel_buffer_t){.address = address, .bytes = bytes};
 }
 
+/** Field by field: a wide load of what narrow stores have just built would stall. */
+ORIEL_INLINE void oriel_buffer_assign(oriel_buffer_t *to, oriel_buffer_t from)
+{
+    to->address = from.address;
+    to->bytes = from.bytes;
+    to->layout = from.layout;
+    to->count = from.count;
+}
+
 /** The smallest range that holds a non-empty buffer. False if its length overflows. */
 bool oriel_buffer_span(const oriel_buffer_t *buffer, uint64_t *start, uint64_t *length);
 

@@ -23,9 +23,9 @@ ORIEL_INLINE void oriel_transfer_make(oriel_transfer_t *transfer, oriel_action_t
     transfer->action = action;
     transfer->is_uncounted = false;
     transfer->bytes = bytes;
-    transfer->target = target;
-    transfer->operand = operand;
-    transfer->result = result;
+    oriel_buffer_assign(&transfer->target, target);
+    oriel_buffer_assign(&transfer->operand, operand);
+    oriel_buffer_assign(&transfer->result, result);
     transfer->completion = NULL;
 }
 

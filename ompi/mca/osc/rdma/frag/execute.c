@@ -346,16 +346,22 @@ static oriel_status_t conclude_check(const oriel_range_check_t *check, const ori
 }
 
 /* Checked records go on past a fault, since a signal may follow them. */
-oriel_status_t oriel_execute(oriel_executor_t *executor, oriel_reader_t reader)
+oriel_status_t oriel_execute(oriel_executor_t *executor, const oriel_reader_t *start)
 {
+    oriel_reader_t reader = {start->records, start->record_bytes, start->results,
+                             start->result_bytes};
     oriel_range_check_t *check = executor->check;
     bool in_slices = executor->applied != 0 || executor->block_limit != 0;
     oriel_status_t status = ORIEL_STATUS_DONE;
-    oriel_item_t item = {0};
     executor->position = 0;
     if (check == NULL && executor->sink == NULL && !in_slices && !oriel_settings.check_memory) {
         apply_leading_words(&reader, &executor->applier);
+        if (reader.record_bytes == 0) {
+            oriel_applier_release(&executor->applier);
+            return status;
+        }
     }
+    oriel_item_t item = {0};
     while ((check != NULL ? status == ORIEL_STATUS_DONE : status != ORIEL_STATUS_UNFINISHED)
            && oriel_reader_next(&reader, &item)) {
         oriel_status_t outcome = ORIEL_STATUS_DONE;

@@ -59,7 +59,7 @@ typedef struct oriel_executor {
     uint64_t block_count, position;
 } oriel_executor_t;
 
-oriel_status_t oriel_execute(oriel_executor_t *executor, oriel_reader_t reader);
+oriel_status_t oriel_execute(oriel_executor_t *executor, const oriel_reader_t *start);
 
 /** If the records are just the next `bytes` of an open, contiguous, valid get: where those are.
  *  They can be sent from there, and oriel_stream_skip then stands for executing it. Else NULL. */

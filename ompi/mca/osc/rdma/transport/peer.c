@@ -466,6 +466,11 @@ void oriel_peer_await_ticket(oriel_peer_t *peer, uint64_t ticket, oriel_flush_t 
     if (wait.arrival != ORIEL_BY_MESSAGE || ORIEL_LOAD(peer->completed) >= ticket) {
         oriel_progress_if_due();
     }
+    if (peer->transport->await_reply != NULL && !oriel_has_threads()
+        && ORIEL_LOAD(peer->completed) < ticket) {
+        peer->transport->await_reply(peer);
+        oriel_peer_push(peer);
+    }
     while (ORIEL_LOAD(peer->completed) < ticket) {
         wait_step(peer, &wait);
     }

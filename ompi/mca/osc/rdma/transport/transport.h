@@ -56,7 +56,8 @@ typedef struct oriel_transport {
     bool takes_gpu_buffers;  /* `issue` may be offered a plain put or get with ORIEL_GPU_ORIGIN */
 
     /* These are called with no mutex held, and may wait. An int is an MPI error class that has been
-     * reported. Only `quiesce`, `destroy`, `attach`, `detach` and `issue_atomic` may be NULL. */
+     * reported. Only `quiesce`, `destroy`, `attach`, `detach`, `issue_atomic` and `await_reply` may
+     * be NULL. */
 
     /** Get ready for a new window. All of its ranks call this together, each with its error so far.
      *  Returns that error, or a new one. */
@@ -84,6 +85,9 @@ typedef struct oriel_transport {
     void (*synchronize)(oriel_peer_t *peer, oriel_operation_t *operation);
     /** How many such signals the peer has sent here, modulo 2^32. */
     uint32_t (*signals_heard)(oriel_peer_t *peer, oriel_signal_t signal);
+    /** Only without threads: spin a moment for the answer to what has been sent, and leave it to
+     *  `advance`. A flush that polls instead mispredicts a branch at every level when it comes. */
+    void (*await_reply)(oriel_peer_t *peer);
 
     /* These are called under the peer's mutex, and never wait. */
 

@@ -354,11 +354,6 @@ uint64_t oriel_proc_cookie_address(const oriel_proc_t *proc)
     return proc->root.owner_start + offsetof(oriel_root_t, header.cookie);
 }
 
-_Atomic uint64_t *oriel_proc_doorbell(const oriel_proc_t *proc)
-{
-    return &root_of(proc)->doorbell;
-}
-
 const oriel_mapping_t *oriel_proc_map(oriel_proc_t *proc, uint32_t segment)
 {
     if (segment >= ORIEL_SEGMENTS_MAX) {

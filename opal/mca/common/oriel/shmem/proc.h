@@ -70,7 +70,10 @@ const oriel_proc_address_t *oriel_proc_address(const oriel_proc_t *proc);
 uint64_t oriel_proc_cookie_address(const oriel_proc_t *proc);
 
 /** A word in the proc's root that others write to get its attention. It is 0 at first. */
-_Atomic uint64_t *oriel_proc_doorbell(const oriel_proc_t *proc);
+static inline _Atomic uint64_t *oriel_proc_doorbell(const oriel_proc_t *proc)
+{
+    return &((oriel_root_t *) proc->root.start)->doorbell;
+}
 
 /** The slow path of oriel_proc_mapping. */
 const oriel_mapping_t *oriel_proc_map(oriel_proc_t *proc, uint32_t segment);

@@ -101,7 +101,7 @@ static oriel_status_t execute_into(oriel_executor_t *executor, const oriel_messa
     check->refused = refusal + sizeof check->refusal;
     oriel_tsan_order_via_origin();
     oriel_status_t status = oriel_execute(
-        executor, (oriel_reader_t){frag->body, frag->body_bytes, results, header->result_bytes});
+        executor, &(oriel_reader_t){frag->body, frag->body_bytes, results, header->result_bytes});
     oriel_tsan_order_via_origin();
     if (status == ORIEL_STATUS_REFUSED) {
         memcpy(refusal, &check->refusal, sizeof check->refusal);

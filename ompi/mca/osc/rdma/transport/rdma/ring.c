@@ -412,7 +412,7 @@ static bool serve_next(unsigned index)
                                      .applied = header.applied};
         oriel_tsan_order_via_origin();
         oriel_status_t status = oriel_execute(
-            &executor, (oriel_reader_t){records, header.record_bytes, results, result_bytes});
+            &executor, &(oriel_reader_t){records, header.record_bytes, results, result_bytes});
         oriel_tsan_order_via_origin();
         ORIEL_STORE(head->turn, 2 * number + 2);
         oriel_remote_address_t to = {oriel_device_endpoint(window->win->w_group, header.source),

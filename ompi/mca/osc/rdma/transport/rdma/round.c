@@ -116,7 +116,7 @@ static void gather(round_t *round)
                                  oriel_results_behind(frag->records, frag->used),
                                  frag->result_bytes};
         round->applied =
-            oriel_execute(&executor, reader) == ORIEL_STATUS_UNFINISHED ? executor.applied : 0;
+            oriel_execute(&executor, &reader) == ORIEL_STATUS_UNFINISHED ? executor.applied : 0;
         round->frags[round->frag_count++] = frag;
         room -= oriel_min(bytes, room);
     }

@@ -135,18 +135,15 @@ static void serve(const inbox_t *inbox, uint64_t number)
     unsigned char results[ORIEL_RING_PAYLOAD];
     oriel_posting_t posting;
     memcpy(&posting, request->payload, sizeof posting);
-    oriel_reader_t reader = {posting.records, request->note & UINT16_MAX, results,
-                             request->note >> 16};
-    bool in_slot = oriel_frag_rides_in_slot(reader.record_bytes, reader.result_bytes);
+    uint64_t record_bytes = request->note & UINT16_MAX;
+    uint64_t result_bytes = request->note >> 16;
+    bool in_slot = oriel_frag_rides_in_slot(record_bytes, result_bytes);
     unsigned char *buffer =
         in_slot ? NULL : oriel_proc_at(inbox->origin, posting.buffer, ORIEL_MAILBOX_FRAG_BYTES);
-    if (buffer != NULL) {
-        for (size_t at = 0; at < oriel_min(reader.record_bytes, ORIEL_PREFETCHED_RECORD_BYTES);
-             at += ORIEL_CACHE_LINE) {
-            __builtin_prefetch(buffer + at);
-        }
-        reader.records = buffer;
-        reader.results = oriel_results_behind(buffer, reader.record_bytes);
+    for (size_t at = 0;
+         buffer != NULL && at < oriel_min(record_bytes, ORIEL_PREFETCHED_RECORD_BYTES);
+         at += ORIEL_CACHE_LINE) {
+        __builtin_prefetch(buffer + at);
     }
     oriel_control_t *control = oriel_proc_at(ORIEL_LOAD(self), posting.control, sizeof *control);
     inbox_executor_t executor = {{.applier = {.stripes = &control->stripes},
@@ -159,11 +156,17 @@ static void serve(const inbox_t *inbox, uint64_t number)
         channel->applied = 0;
     }
     oriel_tsan_order_via_origin();
-    oriel_status_t status =
-        in_slot || buffer != NULL ? oriel_execute(&executor.super, reader) : ORIEL_STATUS_NO_MEMORY;
+    oriel_status_t status = ORIEL_STATUS_NO_MEMORY;
+    if (in_slot || buffer != NULL) {
+        status = oriel_execute(
+            &executor.super,
+            &(oriel_reader_t){in_slot ? posting.records : buffer, record_bytes,
+                              in_slot ? results : oriel_results_behind(buffer, record_bytes),
+                              result_bytes});
+    }
     oriel_tsan_order_via_origin();
-    if (in_slot && reader.result_bytes != 0) {
-        oriel_copy(reply->payload, results, reader.result_bytes);
+    if (in_slot && result_bytes != 0) {
+        oriel_copy(reply->payload, results, result_bytes);
     }
     reply->note = status;
     oriel_ring_finish(&channel->ring, number);
@@ -188,7 +191,7 @@ ORIEL_INLINE int poll_inbox(inbox_t *inbox)
     return served;
 }
 
-static int poll_inboxes(void)
+int oriel_inbox_poll(void)
 {
     const oriel_proc_t *own = ORIEL_LOAD(self);
     bool has_announcements = ORIEL_LOAD(*oriel_proc_doorbell(own)) | ORIEL_LOAD(unanswered);
@@ -238,7 +241,7 @@ bool oriel_inbox_add_window(oriel_window_t *window)
                      || count_other_job(local);
     }
     oriel_mutex_unlock(&mutex);
-    oriel_progress_add(poll_inboxes);
+    oriel_progress_add(oriel_inbox_poll);
     if (window->local_count < window->size) {
         oriel_progress_favor_local_peers();
     }

@@ -14,6 +14,7 @@ enum {
     LONGEST_PATIENCE_NS = 20 * 1000,
     FIRST_SLICE_BLOCKS = 16,
     POLLS_PER_CLOCK = 16,
+    POLLS_FOR_REPLY = 32,
 };
 
 static oriel_mutex_t list_mutex;
@@ -144,8 +145,8 @@ static bool apply_by_cma(oriel_outbox_t *outbox, oriel_frag_t *frag, uint64_t bl
         return false;
     }
     oriel_status_t status =
-        oriel_execute(&executor, (oriel_reader_t){frag->records, frag->used,
-                                                  results_of(outbox, frag), frag->result_bytes});
+        oriel_execute(&executor, &(oriel_reader_t){frag->records, frag->used,
+                                                   results_of(outbox, frag), frag->result_bytes});
     oriel_cma_result_t result = oriel_cma_end(executor.sink);
     /* A reference is not counted in bytes, and is carried out again whole. */
     *applied = oriel_min(executor.applied, *applied + result.bytes);
@@ -268,4 +269,20 @@ void oriel_outbox_advance(oriel_peer_t *peer)
     }
     post_closed(outbox, peer);
     oriel_mutex_unlock(&outbox->mutex);
+}
+
+void oriel_outbox_await_reply(oriel_peer_t *peer)
+{
+    oriel_outbox_t *outbox = ORIEL_LOAD(((oriel_shm_peer_t *) peer)->outbox);
+    if (peer->first_frag == NULL || !ORIEL_LOAD(outbox->channel->is_adopted)
+        || oriel_outbox_target_is_away(outbox)) {
+        return;
+    }
+    for (int polls = 0; polls < POLLS_FOR_REPLY && outbox->collected < outbox->posted
+                        && !oriel_ring_is_done(&outbox->channel->ring, outbox->posted - 1);
+         polls++) {
+        if (oriel_inbox_poll() == 0) {
+            oriel_spin_pause();
+        }
+    }
 }

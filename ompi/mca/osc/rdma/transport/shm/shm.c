@@ -198,6 +198,7 @@ const oriel_transport_t oriel_shm_transport = {
     .issue = issue,
     .synchronize = synchronize,
     .signals_heard = signals_heard,
+    .await_reply = oriel_outbox_await_reply,
     .start = oriel_mailbox_start,
     .advance = oriel_outbox_advance,
     .needs_polling = needs_polling,

@@ -96,6 +96,8 @@ void oriel_outbox_advance(oriel_peer_t *peer);
 /** Drop the outbox to a process with which no window is left; or with NULL, all of them. */
 void oriel_outbox_forget(const oriel_proc_t *proc);
 
+void oriel_outbox_await_reply(oriel_peer_t *peer);
+
 /* inbox.c */
 
 /** Serve the local peers of a new window, and count it for those of other jobs. */
@@ -103,6 +105,9 @@ bool oriel_inbox_add_window(oriel_window_t *window);
 
 /** Undo that, and give up the processes of other jobs that have gone. */
 void oriel_inbox_remove_window(oriel_window_t *window);
+
+/** The poller that serves all local peers. */
+int oriel_inbox_poll(void);
 
 void oriel_inbox_finalize(void);
 
