@@ -271,6 +271,7 @@ void oriel_outbox_advance(oriel_peer_t *peer)
     oriel_mutex_unlock(&outbox->mutex);
 }
 
+/* An adopted channel also shows that this process has an inbox to poll. */
 void oriel_outbox_await_reply(oriel_peer_t *peer)
 {
     oriel_outbox_t *outbox = ORIEL_LOAD(((oriel_shm_peer_t *) peer)->outbox);
