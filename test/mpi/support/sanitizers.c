@@ -59,6 +59,9 @@ const char *__tsan_default_suppressions(void)
            "called_from_lib:mca_btl_self.so\n"
            "called_from_lib:mca_btl_tcp.so\n"
            "called_from_lib:mca_btl_vader.so\n"
+           /* These inline functions mark a descriptor that a BTL has just taken from its list. */
+           "race:^mca_bml_base_alloc$\n"
+           "race:^mca_bml_base_prepare_src$\n"
            "race:^wait_sync_update$\n";
 }
 

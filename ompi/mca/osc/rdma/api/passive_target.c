@@ -40,6 +40,13 @@ ORIEL_INLINE void note_unlocked(oriel_module_t *module, oriel_peer_t *peer)
     }
 }
 
+ORIEL_INLINE void order_own_lock_for_tsan(const oriel_module_t *module, int rank)
+{
+    if (rank == module->window.rank) {
+        oriel_tsan_order_via_origin();
+    }
+}
+
 ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int assertion)
 {
     oriel_peer_t *peer = oriel_window_known_peer(&module->window, rank);
@@ -65,6 +72,7 @@ ORIEL_INLINE int lock(oriel_module_t *module, bool exclusive, int rank, int asse
     } else {
         oriel_peer_lock_in_order(peer, exclusive);
     }
+    order_own_lock_for_tsan(module, rank);
     note_locked(module, peer, exclusive, assertion);
     return MPI_SUCCESS;
 }
@@ -114,6 +122,7 @@ static ORIEL_NOINLINE int unlock_fully(oriel_module_t *module, int rank)
         return oriel_finish_sync(module, oriel_mixed_unlock(module, rank));
     }
     ORIEL_STORE(peer->sync.admitted, 0);
+    order_own_lock_for_tsan(module, rank);
     if (peer->sync.lock == ORIEL_LOCK_UNCHECKED) {
         oriel_full_fence();
     } else {

@@ -186,8 +186,8 @@ ORIEL_INLINE void oriel_btl_call_end(void)
 }
 
 /** The program orders its own accesses to a window, and those that another thread serves, by way of
- *  the origin's process, which TSan cannot see. This stands for that, round serving, in an attach
- *  and in MPI_Win_sync. */
+ *  the origin's process, which TSan cannot see. This stands for that, round serving, in an attach,
+ *  in MPI_Win_sync, and under a process's lock on itself. */
 ORIEL_INLINE void oriel_tsan_order_via_origin(void)
 {
 #ifdef __SANITIZE_THREAD__
