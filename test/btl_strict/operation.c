@@ -242,7 +242,14 @@ void strict_operation_land(strict_operation_t *operation)
 
 void strict_operation_deliver(const strict_operation_t *operation)
 {
-    if (operation->kind > STRICT_GET && operation->local) {
+    if (operation->kind <= STRICT_GET || !operation->local) {
+        return;
+    }
+    /* Results that nobody wants may share a word, and threads deliver them at once. */
+    if (operation->size == sizeof(uint64_t)
+        && (uintptr_t) operation->local % sizeof(uint64_t) == 0) {
+        __atomic_store_n((uint64_t *) operation->local, operation->fetched, __ATOMIC_RELAXED);
+    } else {
         memcpy(operation->local, &operation->fetched, operation->size);
     }
 }
