@@ -215,6 +215,7 @@ static void load_locks(int window_count)
     windows_in_use = window_count;
     for (int i = 0; i < windows_in_use; i++) {
         windows[i] = window_open(DYNAMIC, WORDS * sizeof(int64_t));
+        window_settle(&windows[i]); /* TSan cannot see that a barrier orders the first stores */
     }
     in_threads(THREADS, lock_targets);
     for (int i = 0; i < windows_in_use; i++) {

@@ -62,6 +62,8 @@ const char *__tsan_default_suppressions(void)
            /* These inline functions mark a descriptor that a BTL has just taken from its list. */
            "race:^mca_bml_base_alloc$\n"
            "race:^mca_bml_base_prepare_src$\n"
+           /* This one reads a pointer plainly, and sets it by compare-and-swap. */
+           "race:^ompi_group_dense_lookup$\n"
            "race:^wait_sync_update$\n";
 }
 
