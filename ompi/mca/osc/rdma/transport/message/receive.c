@@ -11,7 +11,7 @@ static oriel_saved_message_t *save(const oriel_message_t *message)
     oriel_saved_message_t *saved = oriel_must_malloc(sizeof *saved + message->body_bytes);
     saved->next = NULL;
     saved->message = (oriel_message_t){message->header, saved->body, message->body_bytes};
-    memcpy(saved->body, message->body, message->body_bytes);
+    oriel_copy(saved->body, message->body, message->body_bytes);
     return saved;
 }
 

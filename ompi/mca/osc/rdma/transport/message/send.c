@@ -255,7 +255,7 @@ static bool send_frag(oriel_message_peer_t *remote, oriel_frag_t *frag)
         return false;
     }
     if (copied != 0) {
-        memcpy(draft.start + sizeof(oriel_header_t), frag->records, copied);
+        oriel_copy(draft.start + sizeof(oriel_header_t), frag->records, copied);
     }
     /* A BTL that is still connecting sends nothing until this process calls it again. */
     if ((frag->payload != NULL && draft.refers_to_payload) || !remote->has_spoken) {

@@ -9,6 +9,7 @@
 
 #include "ompi/mca/osc/rdma/base/error.h"
 #include "ompi/mca/osc/rdma/base/progress.h"
+#include "ompi/mca/osc/rdma/datatype/copy.h"
 #include "ompi/mca/osc/rdma/sync/stripe.h"
 #include "ompi/mca/osc/rdma/transport/bml.h"
 #include "opal/mca/common/oriel/compat/btl.h"
@@ -67,7 +68,7 @@ static void hold_segments(const mca_btl_base_segment_t *segments, size_t count)
     held_t *held = new_held(bytes);
     for (size_t i = 0; i < count; i++) {
         const mca_btl_base_segment_t *segment = &segments[i];
-        memcpy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
+        oriel_copy(held->message + held->bytes, segment->seg_addr.pval, segment->seg_len);
         held->bytes += segment->seg_len;
     }
     BUFFER_RETURNED();
@@ -151,8 +152,8 @@ bool oriel_wire_draft(oriel_wire_t *wire, size_t bytes, const void *payload, siz
         mca_bml_base_alloc(lane, &descriptor, MCA_BTL_NO_ORDER, bytes + payload_bytes, FLAGS);
         BUFFER_TAKEN();
         if (descriptor != NULL && payload_bytes != 0) {
-            memcpy((char *) descriptor->des_segments[0].seg_addr.pval + bytes, payload,
-                   payload_bytes);
+            oriel_copy((char *) descriptor->des_segments[0].seg_addr.pval + bytes, payload,
+                       payload_bytes);
         }
     }
     oriel_btl_call_end();
