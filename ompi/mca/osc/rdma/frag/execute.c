@@ -348,6 +348,7 @@ static oriel_status_t conclude_check(const oriel_range_check_t *check, const ori
 /* Checked records go on past a fault, since a signal may follow them. */
 oriel_status_t oriel_execute(oriel_executor_t *executor, const oriel_reader_t *start)
 {
+    /* By field: the caller has just stored them so, and a wider load would wait for the stores. */
     oriel_reader_t reader = {start->records, start->record_bytes, start->results,
                              start->result_bytes};
     oriel_range_check_t *check = executor->check;

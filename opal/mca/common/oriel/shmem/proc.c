@@ -28,11 +28,6 @@ static _Atomic(oriel_proc_t *) *bucket_of(uint64_t cookie)
     return &buckets[cookie / 2 % BUCKETS];
 }
 
-static oriel_root_t *root_of(const oriel_proc_t *proc)
-{
-    return (oriel_root_t *) proc->root.start;
-}
-
 static bool same_address(const oriel_proc_address_t *a, const oriel_proc_address_t *b)
 {
     return a->pid == b->pid && a->fd == b->fd && a->cookie == b->cookie;
@@ -124,7 +119,7 @@ static int claim_number(oriel_proc_t *proc, uint64_t own_cookie)
 {
     for (proc->own_number = 0; proc->own_number < ORIEL_PROCS_MAX; proc->own_number++) {
         uint64_t holder = 0;
-        if (atomic_compare_exchange_strong(&root_of(proc)->procs[proc->own_number], &holder,
+        if (atomic_compare_exchange_strong(&oriel_proc_root(proc)->procs[proc->own_number], &holder,
                                            own_cookie)) {
             return 0;
         }
@@ -191,7 +186,7 @@ static const oriel_mapping_t *find_or_add_mapping(oriel_proc_t *proc, uint32_t s
     if (atomic_load_explicit(&block->mapped, memory_order_relaxed) & bit) {
         return mapping;
     }
-    const oriel_segment_entry_t *entry = &root_of(proc)->entries[segment];
+    const oriel_segment_entry_t *entry = &oriel_proc_root(proc)->entries[segment];
     uint64_t cookie = entry->cookie;
     if (segment == 0) {
         *mapping = proc->root;
@@ -222,7 +217,8 @@ typedef enum { REMOVED_SEGMENTS, UNUSED_SEGMENTS, DATA_SEGMENTS, ALL_SEGMENTS } 
 static bool is_selected(const oriel_proc_t *proc, uint32_t segment, const oriel_mapping_t *mapping,
                         selection_t selection)
 {
-    if (selection == ALL_SEGMENTS || mapping->cookie != root_of(proc)->entries[segment].cookie) {
+    if (selection == ALL_SEGMENTS
+        || mapping->cookie != oriel_proc_root(proc)->entries[segment].cookie) {
         return true;
     }
     if (selection == REMOVED_SEGMENTS || mapping->kind == ORIEL_SEGMENT_CONTROL) {
@@ -254,7 +250,7 @@ static void unmap_segments(oriel_proc_t *proc, selection_t selection)
 /* The count is stored last, so whoever finds it current finds no mapping of a removed segment. */
 static void follow_removals(oriel_proc_t *proc)
 {
-    uint64_t removals = root_of(proc)->removals;
+    uint64_t removals = oriel_proc_root(proc)->removals;
     if (removals != proc->removals) {
         unmap_segments(proc, REMOVED_SEGMENTS);
         proc->removals = removals;
@@ -274,7 +270,7 @@ static void visit_procs(void (*visit)(oriel_proc_t *proc))
 
 static void announce_removal(oriel_proc_t *proc)
 {
-    root_of(proc)->has_stale_mappings = true;
+    oriel_proc_root(proc)->has_stale_mappings = true;
 }
 
 void oriel_procs_announce_removal(void)

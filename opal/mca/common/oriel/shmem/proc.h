@@ -69,10 +69,15 @@ const oriel_proc_address_t *oriel_proc_address(const oriel_proc_t *proc);
  *  with process_vm_readv proves that such calls reach the proc. */
 uint64_t oriel_proc_cookie_address(const oriel_proc_t *proc);
 
+static inline oriel_root_t *oriel_proc_root(const oriel_proc_t *proc)
+{
+    return (oriel_root_t *) proc->root.start;
+}
+
 /** A word in the proc's root that others write to get its attention. It is 0 at first. */
 static inline _Atomic uint64_t *oriel_proc_doorbell(const oriel_proc_t *proc)
 {
-    return &((oriel_root_t *) proc->root.start)->doorbell;
+    return &oriel_proc_root(proc)->doorbell;
 }
 
 /** The slow path of oriel_proc_mapping. */
@@ -122,8 +127,7 @@ void oriel_procs_unmap_removed(void);
 /** Unmap the segments that procs have removed. `self` is this process. */
 static inline void oriel_procs_poll(const oriel_proc_t *self)
 {
-    const oriel_root_t *root = (const oriel_root_t *) self->root.start;
-    if (atomic_load_explicit(&root->has_stale_mappings, memory_order_relaxed)) {
+    if (atomic_load_explicit(&oriel_proc_root(self)->has_stale_mappings, memory_order_relaxed)) {
         oriel_procs_unmap_removed();
     }
 }
