@@ -56,4 +56,5 @@ def tool_tests() -> Iterator[Test]:
 def all_tests(with_lint: bool) -> list[Test]:
     lint = lint_tests() if with_lint else []
     own = [*lint, *unit_tests(), *model_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
-    return [*own, *suite_tests()]
+    # An emulator never yields its core, which would slow the ranks of a test beside it.
+    return sorted([*own, *suite_tests()], key=lambda test: ":verbs" in test.name)

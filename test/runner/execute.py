@@ -8,16 +8,20 @@ import subprocess
 import tempfile
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from guest import IN_GUEST, Guest
 from model import BUILD, ROOT, SKIP_STATUS, Test
 
 GRACE_SECONDS = 3  # for mpirun to remove its shared-memory files
 
 # Set to end the running tests early.
 interrupted = threading.Event()
+
+idle_guests: list[Guest] = []
 
 
 @dataclass(frozen=True)
@@ -57,12 +61,13 @@ def end_session(session: int) -> None:
             time.sleep(0.05)
 
 
-def wait(process: subprocess.Popen[bytes], seconds: float) -> int | None:
+def wait(poll: Callable[[], int | None], seconds: float) -> int | None:
     """The exit status, or None if the time ran out."""
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline and not interrupted.is_set():
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            return process.wait(0.1)
+        if (status := poll()) is not None:
+            return status
+        time.sleep(0.02)
     return None
 
 
@@ -80,37 +85,72 @@ def judge(test: Test, status: int | None, output: str) -> Result:
     return Result("passed")
 
 
+def environment() -> dict[str, str]:
+    variables = os.environ | {
+        "ORIEL_BUILD_DIR": str(BUILD),
+        "OMPI_ALLOW_RUN_AS_ROOT": "1",
+        "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    }
+    if os.path.exists("/dev/xpmem"):  # or private memory would never take the mailbox
+        variables["OMPI_MCA_osc_rdma_xpmem"] = "0"
+    return variables
+
+
+def end_process(process: subprocess.Popen[bytes]) -> None:
+    end_session(process.pid)
+    process.wait()
+
+
+def run_here(command: list[str], seconds: int) -> tuple[int | None, bytes]:
+    with tempfile.TemporaryDirectory(prefix="oriel-") as scratch, tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env=environment() | {"TMPDIR": scratch},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        status = wait(process.poll, seconds)
+        end_process(process)
+        log.seek(0)
+        return status, log.read()
+
+
+def run_in_guest(command: list[str], seconds: int) -> tuple[int | None, bytes]:
+    try:
+        guest = idle_guests.pop()
+    except IndexError:
+        guest = Guest(environment())
+    guest.start(command)
+    status = wait(guest.status, seconds)
+    output = guest.output()
+    if status == 0:
+        idle_guests.append(guest)
+    else:  # ranks may be left in it
+        end_process(guest.process)
+    return status, output
+
+
+def end_guests() -> None:
+    while idle_guests:
+        end_process(idle_guests.pop().process)
+
+
 def execute(test: Test) -> Result:
     if test.defect:
         return Result("failed", test.defect)
     if test.skip_reason:
         return Result("skipped", test.skip_reason)
     start = time.monotonic()
-    with tempfile.TemporaryDirectory(prefix="oriel-") as scratch, tempfile.TemporaryFile() as log:
-        environment = os.environ | {
-            "TMPDIR": scratch,
-            "ORIEL_BUILD_DIR": str(BUILD),
-            "OMPI_ALLOW_RUN_AS_ROOT": "1",
-            "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
-        }
-        if os.path.exists("/dev/xpmem"):  # or private memory would never take the mailbox
-            environment["OMPI_MCA_osc_rdma_xpmem"] = "0"
-        try:
-            process = subprocess.Popen(
-                test.command,
-                cwd=ROOT,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=subprocess.STDOUT,
-                start_new_session=True,
-            )
-        except OSError as error:
-            return Result("failed", f"cannot start: {error}")
-        status = wait(process, test.seconds)
-        end_session(process.pid)
-        process.wait()
-        log.seek(0)
-        output = log.read().decode(errors="replace")
+    try:
+        if test.command[: len(IN_GUEST)] == IN_GUEST:
+            status, log = run_in_guest(test.command[len(IN_GUEST) :], test.seconds)
+        else:
+            status, log = run_here(test.command, test.seconds)
+    except OSError as error:
+        return Result("failed", f"cannot start: {error}")
+    output = log.decode(errors="replace")
     result = judge(test, status, output)
     return Result(result.verdict, result.reason, output, time.monotonic() - start)

@@ -12,7 +12,7 @@ from contextlib import closing
 
 from build import build
 from catalog import all_tests
-from execute import Result, execute, interrupted
+from execute import Result, end_guests, execute, interrupted
 from gpu import device_benchmark, on_real_gpu
 from model import JOBS, ROOT, SKIP_STATUS, Test
 
@@ -86,6 +86,7 @@ def run(tests: list[Test]) -> Generator[tuple[Test, Result], None, None]:
         finally:
             interrupted.set()
             pool.shutdown(cancel_futures=True)
+            end_guests()
 
 
 def repeat_in_debian13(verbose: bool) -> str:

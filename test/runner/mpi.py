@@ -22,16 +22,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from guest import IN_GUEST
 from model import BUILD, JOBS, ROOT, Test
-from routes import GUEST, HOSTS, ROUTES, deal, why_not
+from routes import HOSTS, ROUTES, deal, why_not
 from sanitizers import FLAGS, sanitizer_prefix
 
 FULL_SECONDS = 600
 CROWD_RANKS = 64
 GUEST_SECONDS = 1800
 GUEST_RANKS = 4
-# One core for each test. An emulated processor that waits for one without a core spins for long.
-IN_GUEST = ["env", "ORIEL_GUEST_CPUS=1", GUEST]
 GUEST_ROUTE_FOR = {"strict-mixed": "verbs", "ucp": "verbs", "ucp-pml-ucx": "verbs-pml-ucx"}
 TOO_LARGE_FOR_GUEST = ("endurance", "huge")
 # One defines malloc, one runs in a forked child, one allows its child no private memory, and one is

@@ -7,7 +7,6 @@ from execute import succeeds
 from model import BUILD, ROOT
 
 HOSTS = str(ROOT / "test/hosts")
-GUEST = str(ROOT / "test/guest")
 
 
 @dataclass(frozen=True)
