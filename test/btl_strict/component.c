@@ -2,7 +2,13 @@
  *
  * The origin does the work of both devices: it checks the handles against the tables in device.h
  * and copies across address spaces. So it reaches the processes that share its kernel and its
- * process ids, whatever node Open MPI believes them to be on.
+ * process ids, whatever node Open MPI believes them to be on. That needs CMA.
+ *
+ * It ends the job on a wrong key, right or bound, or on a handle whose pages were unmapped, and
+ * checks a registration's rights against the protection of its first and last page, if those are
+ * resident. Its atomics are not atomic against the processor's. It completes late and refuses work
+ * at random. It keeps the order of btl_extensions.h and reorders all else; with
+ * btl_strict_ordered=0 it reorders everything. settings.c lists its parameters and counters.
  */
 #include "opal_config.h"
 

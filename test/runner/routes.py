@@ -45,9 +45,9 @@ UCP = {"btl": "self,vader,tcp,ucp", "pml": "ob1"}
 VERBS = {"btl": "self,vader,tcp,verbs", "pml": "ob1", "mpi_yield_when_idle": "1"}
 
 ROUTES = {
-    "direct": Route({}),
+    "direct": Route({}),  # pool memory, mapped
     "shared-heap": Route({}, options=("--shared-heap",)),
-    "mailbox": Route(NO_POOL),
+    "mailbox": Route(NO_POOL),  # private memory
     "nocma": Route(NO_POOL | {"osc_rdma_cma": "0"}),
     "message": Route({"osc_rdma_link": "message", "btl": "self,vader"}),
     "hosts": Route(TCP, across_hosts=True),

@@ -1,5 +1,9 @@
 /* Through the profiling interface, makes every test prove that Oriel served its windows, and that
- * the route under test carried its operations. */
+ * the route under test carried its operations.
+ *
+ * On a route with messages or RDMA it reads the route's count round the first calls of each
+ * operation (watch.h). In the guest it also holds the BTL's count against the device's packets.
+ */
 #include "check.h"
 #include "process.h"
 #include "route.h"

@@ -3,6 +3,18 @@
  * MPI_Init only chooses a port and publishes its address. The device is opened, and memory pinned,
  * at the first registration: no peer can reach this process before it has a handle from it. So each
  * handle also says where its owner listens for connections.
+ *
+ * It assumes this of a device, by rdma-core's manual and the sources of the mlx5, irdma and bnxt_re
+ * providers. Only Soft-RoCE has run.
+ * - Atomics that it reports take and give words in the processor's byte order. mlx5 reports no
+ *   others, bnxt_re passes operands little-endian, and irdma has them only with
+ *   IRDMA_FEATURE_ATOMIC_OPS. The BTL skips ports in iWARP mode.
+ * - IBV_SEND_FENCE waits for earlier gets and atomics: mlx5 sets its fence bit, irdma its read
+ *   fence, and bnxt_re its unconditional fence.
+ * - It may refuse an inline size: irdma takes 101 bytes at most, and bnxt_re 96.
+ * - It holds back gets and atomics past the number that the two devices report, 16 at most. The
+ *   length of a transfer, and of a scatter list up to 12, follow their reports too.
+ * - ibv_reg_dmabuf_mr may be missing. All three have it, and Soft-RoCE does not.
  */
 #ifndef ORIEL_VERBS_H
 #define ORIEL_VERBS_H

@@ -2,6 +2,22 @@
  *
  * Functions take the lock themselves, unless they say that the caller holds it. Those that start
  * and stop the BTL run on one thread.
+ *
+ * The driver assumes this of UCX:
+ * - A completed put has only freed its source. A flush of its endpoint completes it at the target.
+ * - Operations have no order, except that on TCP alone, before 1.22, a fence orders an endpoint's
+ *   without waiting. Only there is a fence offered, after up to 8 KiB of puts and atomics.
+ * - An unpacked key serves one endpoint, and must outlive the flush of its operations.
+ * - An atomic's operands are read until it completes. It is atomic only against others of UCX's.
+ * - A serialized worker may be called by any thread, one at a time.
+ * - With peer error handling, requests to a lost peer end with an error. The new protocols have no
+ *   atomics under it, and 1.22 has no others, so there a lost peer is left to UCX and the launcher.
+ * - A forced close, or the end of the worker, needs nothing from the peer. The driver closes so,
+ *   after MPI_Finalize has synchronized the ranks.
+ * - UCX patches the same functions of libc as Open MPI's memory hooks; see compat/patches.h.
+ *
+ * On plain TCP the BTL stays down unless it is named, since messages take locks in fewer round
+ * trips.
  */
 #ifndef ORIEL_BTL_UCP_H
 #define ORIEL_BTL_UCP_H
