@@ -1,4 +1,4 @@
-"""Tests that no one-sided component can be asked to pass. docs/conformance.md shows the causes."""
+"""Tests that no one-sided component can be asked to pass."""
 
 from dataclasses import dataclass
 

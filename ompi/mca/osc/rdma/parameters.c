@@ -126,7 +126,7 @@ static const oriel_parameter_t parameters[] = {
          "two_level, before it returns and in rank order, at a round trip each"},
     {IGNORED(max_attach, UNSIGNED_INT), .help = NO_EFFECT "only memory limits a window's regions"},
     {IGNORED(buffer_size, UNSIGNED_INT), .help = NO_EFFECT "each transport sizes its own buffers"},
-    {IGNORED(btls, STRING), .help = NO_EFFECT "every BTL is checked for the ranks that it reaches"},
+    {IGNORED(btls, STRING), .help = NO_EFFECT "choose the BTLs with --mca btl"},
     {IGNORED(mtls, STRING), .help = NO_EFFECT "no MTL lowers Oriel's priority"},
     {IGNORED(backing_directory, STRING), .help = NO_EFFECT "Oriel's shared memory has no files"},
 };

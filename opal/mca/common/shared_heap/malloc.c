@@ -2,6 +2,8 @@
  *
  * What the C library and the dynamic linker allocate stays private: in a forked child they write to
  * their blocks, such as each stream's lock, before any handler can give the child its own copy.
+ * The caller is known by its return address, so that includes a tail call from a function that the
+ * C library has called.
  */
 #include "opal/mca/common/shared_heap/heap.h"
 

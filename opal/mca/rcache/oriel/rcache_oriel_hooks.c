@@ -1,7 +1,8 @@
 /* The monitor that rests on the host's interception of libc.
  *
  * The host turns that on before it creates the first module of any cache, and then reports to each
- * module's rcache_invalidate_range by itself, on the releasing thread.
+ * module's rcache_invalidate_range by itself, on the releasing thread. With `--mca memory ^patcher`
+ * libc is not patched, and the next monitor is taken.
  */
 #include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/mca/rcache/oriel/monitor.h"

@@ -2,7 +2,8 @@
  *
  * That is the monitor, the heaps, and fork. None of them is set up before the first client joins,
  * and the monitor stops when the last one leaves. The registry also decides how far the
- * registration of each kind of memory may be reused. It knows nothing of Open MPI.
+ * registration of each kind of memory may be reused. It knows nothing of Open MPI. A failed
+ * registration evicts only from its own cache, though all share `ulimit -l`.
  *
  * A forked child has its parent's entries but not the registrations, so there every request fails
  * and the other calls do nothing.

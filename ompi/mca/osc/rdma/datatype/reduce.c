@@ -25,7 +25,8 @@ oriel_vectors_t oriel_vectors = ORIEL_BASELINE;
     }
 
 /* A VECTORIZED kernel is its plain loop, compiled once for each set of instructions. Blocks of one
- * element skip the choice and the loop's prologue, and a single block skips that of a row. */
+ * element skip the choice and the loop's prologue, and a single block skips that of a row. SSE2
+ * and NEON have no 64-bit product, and SSE2 no 64-bit comparison, so those stay scalar. */
 #define VARIANT(name, set, ...)                                                              \
     __attribute__((__VA_ARGS__)) static void name##_##set(void *target, const void *operand, \
                                                           size_t bytes)                      \

@@ -131,7 +131,8 @@ static int finalize(mca_btl_base_module_t *btl)
     return OPAL_SUCCESS;
 }
 
-/* With no send, pml ob1 leaves it alone; with no bandwidth, the other BTLs keep their weights. */
+/* With no send, pml ob1 leaves it alone; with no bandwidth, the other BTLs keep their weights.
+ * Under pml_ob1_use_all_rdma, ob1 would take a put's callback for the data's arrival. */
 static mca_btl_base_module_t module = {
     .btl_exclusivity = MCA_BTL_EXCLUSIVITY_LOW,
     .btl_flags = MCA_BTL_FLAGS_RDMA | MCA_BTL_FLAGS_ATOMIC_FOPS | MCA_BTL_FLAGS_RDMA_FLUSH,

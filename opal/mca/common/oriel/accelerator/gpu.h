@@ -114,7 +114,7 @@ static inline bool oriel_gpu_is_possible(void)
 /** The slow path of oriel_gpu_is_present: look among the libraries loaded since the last call. */
 bool oriel_gpu_notice(void);
 
-/** Whether the process has loaded a driver. Oriel loads none. */
+/** Whether the process has loaded a driver. Oriel loads none, and a window's ranks may differ. */
 static inline bool oriel_gpu_is_present(void)
 {
     return oriel_gpu_is_possible() && (oriel_gpu != NULL || oriel_gpu_notice());

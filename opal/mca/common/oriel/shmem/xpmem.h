@@ -1,5 +1,6 @@
 /* XPMEM: a kernel module by which a process maps another's private memory. libxpmem is loaded on
- * first use, and without it or the module every call here declines.
+ * first use, and without it or the module every call here declines. A window's ranks may
+ * differ in that.
  *
  * An owner exports its whole address space once, and *offers* each region that can be reached so.
  * An origin makes *attachments*: mappings of aligned ranges of that space, which neighbouring
