@@ -5,8 +5,9 @@
  * So it follows the owner's mappings as the real one does, and leaves the owner as it is. It is
  * slow, and two threads must not use one page at once.
  *
- * It refuses what the module refuses. Where the module would raise SIGBUS, or write to a read-only
- * page, or a caller has lost track of an attachment, it ends the process.
+ * It refuses what the module refuses, as of openucx/xpmem 658ec62. Where the module would raise
+ * SIGBUS, or write to a read-only page, or a caller has lost track of an attachment, it ends the
+ * process.
  */
 #include "opal/mca/common/oriel/shmem/xpmem_api.h"
 

@@ -1,4 +1,5 @@
-/* The open device: what all connections share, and the datagram queue pair that sets them up. */
+/* The open device: what all connections share, and the datagram queue pair that sets them up.
+ * Its buffers pin 68 KiB. An adapter pins its queues too: about 300 KiB, by mlx5's source. */
 #ifndef ORIEL_VERBS_DEVICE_H
 #define ORIEL_VERBS_DEVICE_H
 

@@ -1,7 +1,8 @@
 /* Stats: what this process has done in one window, for MPI_T and the job's report.
  *
  * An operation counts once, at its origin, on the route that takes it; one that is refused there or
- * has no bytes does not count.
+ * has no bytes does not count. One that spans mapped and private memory counts for the mailbox, and
+ * its bytes are divided. One that is staged from a GPU counts for each piece.
  */
 #ifndef ORIEL_OSC_BASE_STATS_H
 #define ORIEL_OSC_BASE_STATS_H

@@ -32,7 +32,7 @@ static bool find(uint64_t address, oriel_gpu_allocation_t *found)
                != OPAL_SUCCESS) {
         length = 0;
     }
-    /* With older releases of HIP every identity is 0, which stands for none here too. */
+    /* Before HIP 5.1 every identity is 0, which stands for none here too. */
     found->base = (uintptr_t) base;
     found->length = length;
     return true;

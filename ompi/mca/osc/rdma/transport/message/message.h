@@ -1,7 +1,8 @@
 /* The message transport: fragments go through any BTL that can send, and the target serves them.
  *
  * The lock request rides on the first fragment, and the unlock or signal on the last. The target
- * checks ranges, so their errors come back with its replies.
+ * checks ranges, so their errors come back with its replies. It copies all data out of the BTL's
+ * buffer, which costs a large put one copy more than a posted receive would.
  */
 #ifndef ORIEL_OSC_TRANSPORT_MESSAGE_MESSAGE_H
 #define ORIEL_OSC_TRANSPORT_MESSAGE_MESSAGE_H

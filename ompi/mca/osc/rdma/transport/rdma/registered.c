@@ -15,7 +15,8 @@ enum {
     MOST_DETACHED = 4096,
     LONGEST_PAUSE_NS = 200 * 1000 * 1000,
     /* An invalidation that has landed makes any later access a range error, so a detach waits for
-     * it. Only a device in software, whose process is not polling it, takes longer than this. */
+     * it. Only a device in software, whose process is not polling it, takes longer than this. The
+     * region then stays registered until it has landed, and an erroneous access may reach it. */
     PATIENCE_NS = 100 * 1000 * 1000,
     EMULATED_PATIENCE_NS = 10 * 1000 * 1000,
 };
