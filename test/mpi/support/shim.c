@@ -69,7 +69,7 @@ static void expect_route_used(void)
         expect_carried(~bit_of(rank));
     }
     if (route() == ROUTE_STRICT_MIXED || route() == ROUTE_OFI) {
-        AT_LEAST(total(counter_read(RDMA_OPERATIONS)), 1);
+        AT_LEAST(total(counter_read(RDMA_OPERATIONS)), reached_other_host);
         expect_carried(~host);
     }
     if (route() == ROUTE_OFI) {
