@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from guest import IN_GUEST, Guest
+from guest import GUEST_FAILED, IN_GUEST, Guest
 from model import BUILD, ROOT, SKIP_STATUS, Test
 
 GRACE_SECONDS = 3  # for mpirun to remove its shared-memory files
@@ -78,7 +78,7 @@ def judge(test: Test, status: int | None, output: str) -> Result:
         return Result("skipped", output.strip().rpartition("\n")[2])
     if test.aborts and status == 0:
         return Result("failed", "exit status 0, but it should have aborted")
-    if not test.aborts and status != 0:
+    if (not test.aborts and status != 0) or status == GUEST_FAILED:
         return Result("failed", f"exit status {status}" if status > 0 else f"signal {-status}")
     if test.output and not re.search(test.output, output):
         return Result("failed", f"nothing in the output matches /{test.output}/")
@@ -125,10 +125,10 @@ def run_in_guest(command: list[str], seconds: int) -> tuple[int | None, bytes]:
         guest = Guest(environment())
     guest.start(command)
     status = wait(guest.status, seconds)
-    output = guest.output()
+    output = guest.take_output()
     if status == 0:
         idle_guests.append(guest)
-    else:  # ranks may be left in it
+    else:  # the cause may be the guest
         end_process(guest.process)
     return status, output
 

@@ -1,5 +1,6 @@
 """Guests that run one test after another: booting one takes longer than most tests in it."""
 
+import contextlib
 import os
 import re
 import shlex
@@ -7,17 +8,20 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 
-from model import ROOT
+from model import ROOT, SKIP_STATUS
 
 # One core for each test. An emulated processor that waits for one without a core spins for long.
 IN_GUEST = ["env", "ORIEL_GUEST_CPUS=1", str(ROOT / "test/guest")]
 
+GUEST_FAILED = 125  # as test/guest has it
+
+# A command's processes end with its PID namespace. Their ids then repeat, hence a new TMPDIR.
 RUN_EACH_LINE = r"""
 while IFS= read -r line; do
-    (eval "$line") </dev/null 2>&1
+    TMPDIR=$(mktemp -dp /run) unshare --pid --fork --mount-proc bash -c "$line; exit" </dev/null
     printf '\nguest: exit status %d\n' $?
-done"""
-END_OF_COMMAND = re.compile(rb"\nguest: exit status (\d+)\n\Z")
+done 2>&1"""
+END_OF_COMMAND = re.compile(rb"\nguest: exit status (\d+)\n")
 
 
 class Guest:
@@ -38,16 +42,21 @@ class Guest:
 
     def start(self, command: list[str]) -> None:
         assert self.process.stdin
-        self.offset = self.log_size()
-        os.write(self.process.stdin.fileno(), f"{shlex.join(command)}\n".encode())
+        with contextlib.suppress(BrokenPipeError):  # the status and output then say why
+            os.write(self.process.stdin.fileno(), f"{shlex.join(command)}\n".encode())
 
-    def log_size(self) -> int:
-        return os.fstat(self.log.fileno()).st_size
+    def unread(self) -> bytes:
+        size = os.fstat(self.log.fileno()).st_size
+        return os.pread(self.log.fileno(), size - self.offset, self.offset)
 
-    def output(self) -> bytes:
-        return os.pread(self.log.fileno(), self.log_size() - self.offset, self.offset)
+    def take_output(self) -> bytes:
+        output = self.unread()
+        self.offset += len(output)
+        return END_OF_COMMAND.sub(b"", output)
 
     def status(self) -> int | None:
-        """Of the last command, or of test/guest if that has ended; None while both run."""
-        end = END_OF_COMMAND.search(self.output()[-100:])
-        return int(end[1]) if end else self.process.poll()
+        """Of the last command; None while it runs."""
+        if end := END_OF_COMMAND.search(self.unread()):
+            return int(end[1])
+        status = self.process.poll()
+        return status if status in (None, SKIP_STATUS) else GUEST_FAILED
