@@ -15,7 +15,7 @@ class Excuse:
 # On the others, a get from an allocated window is done when it returns.
 REMOTE_ROUTES = "message hosts* strict* ofi ucp* verbs*"
 # Where an origin reaches a window without its target's help.
-UNAIDED_ROUTES = "direct mailbox nocma strict* ofi ucp* verbs*"
+UNAIDED_ROUTES = "direct shared-heap mailbox nocma strict* ofi ucp* verbs*"
 
 EXCUSES = (
     Excuse("rma/rmanull", "locks MPI_PROC_NULL, which libmpi refuses before Oriel is called"),
