@@ -1,9 +1,7 @@
 dnl The PMIx that Open MPI's library loads. A system may have others, and often has only their headers.
 
-dnl Sets oriel_pmix_version and oriel_pmix_library.
-AC_DEFUN([ORIEL_ASK_FOR_PMIX], [
-    AC_MSG_CHECKING([which PMIx Open MPI loads])
-    oriel_answer=
+dnl Sets oriel_answer to two lines: the version and the library.
+AC_DEFUN([ORIEL_RUN_PMIX_PROBE], [
     ORIEL_TRY_LINK([[#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <mpi.h>
@@ -14,6 +12,16 @@ AC_DEFUN([ORIEL_ASK_FOR_PMIX], [
     const char *(*version)(void) = (const char *(*)(void)) dlsym(RTLD_DEFAULT, "PMIx_Get_version");
     if (version != NULL && dladdr((void *) version, &library) != 0)
         printf("%s\n%s\n", version(), library.dli_fname);]], [oriel_answer=`./conftest`])
+])
+
+dnl Sets oriel_pmix_version and oriel_pmix_library.
+AC_DEFUN([ORIEL_ASK_FOR_PMIX], [
+    AC_MSG_CHECKING([which PMIx Open MPI loads])
+    oriel_answer=
+    AS_IF([test "$cross_compiling" != yes], [ORIEL_RUN_PMIX_PROBE],
+          [$PKG_CONFIG --exists pmix],
+          [oriel_answer=`$PKG_CONFIG --modversion pmix; $PKG_CONFIG --variable=libdir pmix`/libpmix.so],
+          [AC_MSG_ERROR([a cross build cannot ask Open MPI for its PMIx. Add the pmix.pc of that one to PKG_CONFIG_PATH.])])
     oriel_pmix_version=`AS_ECHO(["$oriel_answer"]) | $SED -En '1s/^[[^0-9]]*([[0-9]]+\.[[0-9]]+\.[[0-9]]+).*/\1/p'`
     AS_IF([test -z "$oriel_pmix_version"],
           [AC_MSG_ERROR([a program that is linked to Open MPI does not run, or finds no PMIx.
