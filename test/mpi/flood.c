@@ -15,7 +15,7 @@ enum { WORDS = 1 << 17, PUTS = 10 * 1000 * 1000, ROUNDS = 40 };
 
 /* A peer has at most 1 MiB of batches under way. The BTL's own buffers hold them once more and grow
  * in steps. Without credits, a flood of rank 0 would take over 40 MiB for each origin. */
-enum { FIXED_KIB = 6 << 10, KIB_PER_PEER = 3 << 10 };
+enum { FIXED_KIB = 8 << 10, KIB_PER_PEER = 3 << 10 };
 
 static int64_t values[WORDS];
 static int64_t fetched[WORDS];
