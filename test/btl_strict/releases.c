@@ -2,6 +2,7 @@
 
 #include "opal_config.h"
 
+#include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/mca/memory/base/base.h"
 #include "opal/mca/patcher/patcher.h"
 #include "opal/memoryhooks/memory.h"
@@ -67,6 +68,9 @@ static void stop_recording(void)
 void strict_releases_start(strict_pages_t *pages)
 {
     uintptr_t original;
+    if (oriel_compat_hooks_would_crash()) {
+        return; /* only the sanitized runs go without this check */
+    }
     if (mca_base_framework_open(&opal_memory_base_framework, 0) != OPAL_SUCCESS
         || opal_mem_hooks_register_release(on_release, NULL) != OPAL_SUCCESS
         || opal_patcher->patch_symbol("fallocate", (uintptr_t) watched_fallocate, &original)
@@ -79,6 +83,9 @@ void strict_releases_start(strict_pages_t *pages)
 
 void strict_releases_stop(void)
 {
+    if (oriel_compat_hooks_would_crash()) {
+        return;
+    }
     stop_recording();
     opal_mem_hooks_unregister_release(on_release);
     mca_base_framework_close(&opal_memory_base_framework);

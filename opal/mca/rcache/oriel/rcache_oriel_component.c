@@ -131,6 +131,7 @@ static int component_register(void)
 
 static int component_open(void)
 {
+    oriel_compat_avoid_crashing_hooks();
     if (replace_grdma) {
         oriel_compat_replace_grdma(component_init);
     }

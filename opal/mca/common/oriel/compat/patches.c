@@ -115,6 +115,19 @@ static bool hooks_are_on(void)
     return (opal_mem_hooks_support_level() & needed) == needed;
 }
 
+void oriel_compat_avoid_crashing_hooks(void)
+{
+    if (!oriel_compat_hooks_would_crash() || hooks_are_on()
+        || mca_base_framework_register(&opal_memory_base_framework, 0) != OPAL_SUCCESS) {
+        return;
+    }
+    mca_base_component_list_item_t *item = find_component(&opal_memory_base_framework, "patcher");
+    if (item != NULL) {
+        opal_list_remove_item(&opal_memory_base_framework.framework_components, &item->super);
+        OBJ_RELEASE(item);
+    }
+}
+
 bool oriel_compat_hooks_work(void)
 {
     static pthread_mutex_t trial_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -163,6 +176,7 @@ bool oriel_compat_report_unmapping(void (*report)(void))
         return false;
     }
     if (!hooks_are_on() && !is_loaded("libucm.so.0") && !is_loaded("libfabric.so.1")) {
+        oriel_compat_avoid_crashing_hooks();
         (void) mca_base_framework_open(&opal_memory_base_framework, 0);
     }
     listener = report;

@@ -2,7 +2,9 @@
 #ifndef ORIEL_COMPAT_PATCHES_H
 #define ORIEL_COMPAT_PATCHES_H
 
+#include <dlfcn.h>
 #include <stdbool.h>
+#include <stddef.h>
 
 struct mca_base_component_2_1_0_t;
 struct mca_rcache_base_module_t;
@@ -21,6 +23,17 @@ void oriel_compat_replace_grdma(oriel_rcache_init_t *init);
 void oriel_compat_start_btl_last(const struct mca_base_component_2_1_0_t *btl);
 
 /* Open MPI's memory hooks patch libc's munmap, brk and the like to report released pages. */
+
+/** From GCC 14, a sanitizer enters its versions of those functions through a row of 5-byte jumps.
+ *  Open MPI takes these for libc's, and its longer patch destroys their neighbours. */
+static inline bool oriel_compat_hooks_would_crash(void)
+{
+    return dlsym(RTLD_DEFAULT, "__interceptor_trampoline_mmap") != NULL;
+}
+
+/** In that case, take the patcher out of the memory framework, as `--mca memory ^patcher` does.
+ *  Call it before the framework can be opened, which the creation of any rcache does. */
+void oriel_compat_avoid_crashing_hooks(void);
 
 /** Whether the hooks are on, and a trial shows that no other library has patched over them. If UCX
  *  is loaded, it also patches sbrk, so that they go on seeing malloc's heap shrink. */
