@@ -112,7 +112,8 @@ def test_of(program: str, header: Header, route: str, ranks: int, sanitizer: str
     targets = ["all", f"test/{program}"]
     if sanitizer:
         name = f"{sanitizer}/{name}"
-        command = [*sanitizer_prefix(), *command]
+        # PMIx 5 maps its shared store at the launcher's address, which TSan has taken.
+        command = ["env", "PMIX_MCA_gds=hash", *sanitizer_prefix(), *command]
         targets = [f"{sanitizer}:{target}" for target in targets]
     seconds = FULL_SECONDS if header.full else Test.seconds
     return Test(

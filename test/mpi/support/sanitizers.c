@@ -64,7 +64,9 @@ const char *__tsan_default_suppressions(void)
            "race:^mca_bml_base_prepare_src$\n"
            /* This one reads a pointer plainly, and sets it by compare-and-swap. */
            "race:^ompi_group_dense_lookup$\n"
-           "race:^wait_sync_update$\n";
+           "race:^wait_sync_update$\n"
+           /* The host's function ends in a tail call of the unlock, whose lock was not watched. */
+           "mutex:^oriel_compat_before_teardown$\n";
 }
 
 #endif
