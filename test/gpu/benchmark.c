@@ -1,5 +1,6 @@
 /* Rank 0 puts to and gets from the GPU memory of the last rank, beside a bare copy on its own GPU.
- * Each figure is the best of several rounds, and includes the wait for completion. */
+ * Each figure is the best of several rounds, and includes the wait for completion. The goal
+ * is 90% of the bare copy's bandwidth. */
 #include "support/gpu.h"
 #include "support/route.h"
 
