@@ -32,9 +32,11 @@ output_is_from_oriel
 # An RDMA BTL's rcache turns on Open MPI's memory hooks, which would crash GCC 14's sanitizers.
 for btl in strict ucp; do
     [[ -f $build/lib/oriel/mca_btl_$btl.so ]] || continue
-    UCX_TLS=tcp,self UCX_NET_DEVICES=lo succeeds "${run[@]}" -n 2 --mca pml ob1 \
-        --mca btl "self,vader,$btl" --mca osc_rdma_link nic "$scratch/dynamic"
-    output_is_from_oriel
+    for program in dynamic static; do
+        UCX_TLS=tcp,self UCX_NET_DEVICES=lo succeeds "${run[@]}" -n 2 --mca pml ob1 \
+            --mca btl "self,vader,$btl" --mca osc_rdma_link nic "$scratch/$program"
+        output_is_from_oriel
+    done
 done
 
 # In the pool it sees nothing.

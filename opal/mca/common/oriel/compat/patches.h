@@ -4,7 +4,7 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdint.h>
 
 struct mca_base_component_2_1_0_t;
 struct mca_rcache_base_module_t;
@@ -25,10 +25,14 @@ void oriel_compat_start_btl_last(const struct mca_base_component_2_1_0_t *btl);
 /* Open MPI's memory hooks patch libc's munmap, brk and the like to report released pages. */
 
 /** From GCC 14, a sanitizer enters its versions of those functions through a row of 5-byte jumps.
- *  Open MPI takes these for libc's, and its longer patch destroys their neighbours. */
+ *  Open MPI takes these for libc's, and its longer patch destroys their neighbours. A sanitizer
+ *  that is linked statically exports no name of its own, so the distance between two must tell. */
 static inline bool oriel_compat_hooks_would_crash(void)
 {
-    return dlsym(RTLD_DEFAULT, "__interceptor_trampoline_mmap") != NULL;
+    enum { PATCH_BYTES = 13 };
+    uintptr_t distance =
+        (uintptr_t) dlsym(RTLD_DEFAULT, "munmap") - (uintptr_t) dlsym(RTLD_DEFAULT, "mmap");
+    return distance < PATCH_BYTES;
 }
 
 /** In that case, take the patcher out of the memory framework, as `--mca memory ^patcher` does.
