@@ -2,6 +2,7 @@
 
 #include "ompi/mca/common/compat/loader.h"
 #include "ompi/mca/common/compat/layouts.h"
+#include "opal/mca/common/oriel/compat/linker.h"
 #include "opal/util/keyval_parse.h"
 
 #include <dlfcn.h>
@@ -122,19 +123,9 @@ bool oriel_loader_accepts_host(void)
     return is_accepted;
 }
 
-static void *open_in(const char *directory, int length, const char *name)
-{
-    char path[PATH_MAX];
-    (void) snprintf(path, sizeof path, "%.*s/%s", length, directory, name);
-    return dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
-}
-
 void *oriel_loader_open(const char *name)
 {
-    Dl_info self;
-    (void) dladdr(&judged, &self);
-    const char *end = strrchr(self.dli_fname, '/');
-    void *library = open_in(self.dli_fname, (int) (end - self.dli_fname), name);
+    void *library = oriel_linker_open_beside(name, RTLD_LAZY | RTLD_GLOBAL);
     if (library == NULL) {
         fprintf(stderr, "Oriel: cannot load a component: %s\n", dlerror());
     }
@@ -164,7 +155,9 @@ void *oriel_loader_open_shadowed(const char *name)
             directory = host_string("mca_base_system_default_path");
         }
         if (holds(directory, name) && !holds(directory, "liboriel_common.so")) {
-            library = open_in(directory, PATH_MAX, name);
+            char file[PATH_MAX];
+            (void) snprintf(file, sizeof file, "%s/%s", directory, name);
+            library = dlopen(file, RTLD_LAZY | RTLD_GLOBAL);
         }
     }
     free(path);

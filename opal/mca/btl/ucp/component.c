@@ -4,15 +4,13 @@
 #include "opal/mca/btl/base/base.h"
 #include "opal/mca/btl/ucp/selection.h"
 #include "opal/mca/btl/ucp/driver.h"
+#include "opal/mca/common/oriel/compat/linker.h"
 #include "opal/mca/common/oriel/compat/parameter.h"
 #include "opal/mca/common/oriel/compat/patches.h"
 #include "opal/util/output.h"
 
 #include <dlfcn.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 __attribute__((visibility("default"))) extern mca_btl_base_component_t mca_btl_ucp_component;
 
@@ -76,16 +74,10 @@ static bool may_be_wanted(void)
     return true;
 }
 
-/* Never unloaded: UCX leaves hooks and signal handlers behind. It is opened by its path, since a
- * sanitizer's dlopen does not search its caller's run path. */
+/* Never unloaded: UCX leaves hooks and signal handlers behind. */
 static const oriel_ucp_driver_t *load_driver(void)
 {
-    Dl_info self;
-    (void) dladdr(&settings, &self);
-    char path[PATH_MAX];
-    (void) snprintf(path, sizeof path, "%.*s/" ORIEL_UCP_DRIVER_LIBRARY,
-                    (int) (strrchr(self.dli_fname, '/') - self.dli_fname), self.dli_fname);
-    void *library = dlopen(path, RTLD_NOW | RTLD_LOCAL);
+    void *library = oriel_linker_open_beside(ORIEL_UCP_DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     const oriel_ucp_driver_t *driver =
         library != NULL ? dlsym(library, ORIEL_UCP_DRIVER_SYMBOL) : NULL;
     if (driver == NULL) {

@@ -2,11 +2,8 @@
 #include "opal/mca/common/oriel/compat/linker.h"
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <link.h>
 #include <stdbool.h>
-#include <stdio.h>
-#include <string.h>
 
 enum { MAX_WORDS = 2048, ROUNDS = 2 };
 
@@ -44,17 +41,7 @@ static int compare_words(struct dl_phdr_info *library, size_t size, void *contex
 /* Unloading it again sets the count of loads apart from the count of loaded libraries. */
 static bool raise_count(void)
 {
-    static const char here = 0;
-    char path[PATH_MAX];
-    Dl_info self;
-    const char *slash = dladdr(&here, &self) != 0 ? strrchr(self.dli_fname, '/') : NULL;
-    if (slash == NULL
-        || snprintf(path, sizeof path, "%.*s/liboriel_marker.so", (int) (slash - self.dli_fname),
-                    self.dli_fname)
-               >= (int) sizeof path) {
-        return false;
-    }
-    void *marker = dlopen(path, RTLD_LAZY | RTLD_LOCAL);
+    void *marker = oriel_linker_open_beside("liboriel_marker.so", RTLD_LAZY | RTLD_LOCAL);
     return marker != NULL && dlclose(marker) == 0;
 }
 

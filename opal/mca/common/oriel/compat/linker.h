@@ -1,9 +1,29 @@
-/* What Oriel needs of glibc's dynamic linker beyond its documented interface. */
+/* What Oriel needs of glibc's dynamic linker, in part beyond its documented interface. */
 #ifndef ORIEL_COMPAT_LINKER_H
 #define ORIEL_COMPAT_LINKER_H
 
+#include <dlfcn.h>
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <string.h>
+
+/** dlopen for a file in the caller's own directory. A run path would not do: a sanitizer's dlopen
+ *  does not search its caller's. */
+static inline void *oriel_linker_open_beside(const char *name, int flags)
+{
+    static const char here = 0;
+    char path[PATH_MAX];
+    Dl_info self;
+    const char *slash = dladdr(&here, &self) != 0 ? strrchr(self.dli_fname, '/') : NULL;
+    if (slash == NULL) {
+        return NULL;
+    }
+    (void) snprintf(path, sizeof path, "%.*s/%s", (int) (slash - self.dli_fname), self.dli_fname,
+                    name);
+    return dlopen(path, flags);
+}
 
 /** How many libraries have been loaded so far, by the documented way. It only rises, and is never
  *  0. It takes a process-wide lock, and costs more than a put. */
