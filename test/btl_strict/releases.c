@@ -83,7 +83,7 @@ void strict_releases_start(strict_pages_t *pages)
 
 void strict_releases_stop(void)
 {
-    if (oriel_compat_hooks_would_crash()) {
+    if (!record) {
         return;
     }
     stop_recording();
