@@ -10,6 +10,8 @@ from mpi import mpi_tests
 from sanitizers import sanitizer_prefix
 from suites import suite_tests
 
+EMULATED = re.compile(r":verbs|^tools/.*verbs")  # the names of the tests that start a guest
+
 
 def unit_tests() -> Iterator[Test]:
     """A test may narrow its sanitizers in a line '// sanitizers: NAME...'."""
@@ -57,4 +59,4 @@ def all_tests(with_lint: bool) -> list[Test]:
     lint = lint_tests() if with_lint else []
     own = [*lint, *unit_tests(), *model_tests(), *fuzz_tests(), *tool_tests(), *mpi_tests()]
     # An emulator never yields its core, which would slow the ranks of a test beside it.
-    return sorted([*own, *suite_tests()], key=lambda test: ":verbs" in test.name)
+    return sorted([*own, *suite_tests()], key=lambda test: bool(EMULATED.search(test.name)))

@@ -6,9 +6,10 @@ import shlex
 import signal
 import subprocess
 import sys
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from typing import NoReturn
 
 from build import build
 from catalog import all_tests
@@ -127,11 +128,16 @@ def main() -> int:
     return 1 if names["failed"] else 0
 
 
-if __name__ == "__main__":
-    # The tests are in other sessions, where no signal to this process reaches them.
+def exit_with(program: Callable[[], int], name: str) -> NoReturn:
+    """The tests are in other sessions, where no signal to this process reaches them. So a signal
+    unwinds `program`, which ends them."""
     for signal_number in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(signal_number, signal.default_int_handler)
     try:
-        sys.exit(main())
+        sys.exit(program())
     except KeyboardInterrupt:
-        sys.exit("test/run: interrupted")
+        sys.exit(f"{name}: interrupted")
+
+
+if __name__ == "__main__":
+    exit_with(main, "test/run")
