@@ -30,9 +30,13 @@ succeeds "${run[@]}" -n 2 "$scratch/dynamic"
 output_is_from_oriel
 
 # An RDMA BTL's rcache turns on Open MPI's memory hooks, which would crash GCC 14's sanitizers.
+# Without PIE, a program that takes a function's address has a stub, which hides the sanitizer's.
+echo '#include <sys/mman.h>
+void *address(void) { return munmap; }' >"$scratch/stub.c"
+succeeds "${compile[@]}" -fno-pie -no-pie "$scratch/stub.c" -o "$scratch/stub"
 for btl in strict ucp; do
     [[ -f $build/lib/oriel/mca_btl_$btl.so ]] || continue
-    for program in dynamic static; do
+    for program in dynamic static stub; do
         UCX_TLS=tcp,self UCX_NET_DEVICES=lo succeeds "${run[@]}" -n 2 --mca pml ob1 \
             --mca btl "self,vader,$btl" --mca osc_rdma_link nic "$scratch/$program"
         output_is_from_oriel

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 struct mca_base_component_2_1_0_t;
@@ -26,13 +27,14 @@ void oriel_compat_start_btl_last(const struct mca_base_component_2_1_0_t *btl);
 
 /** From GCC 14, a sanitizer enters its versions of those functions through a row of 5-byte jumps.
  *  Open MPI takes these for libc's, and its longer patch destroys their neighbours. A sanitizer
- *  that is linked statically exports no name of its own, so the distance between two must tell. */
+ *  that is linked statically exports no name of its own, so the distance between two must tell.
+ *  That alone would not do, as the program may have a stub or a version of either. */
 static inline bool oriel_compat_hooks_would_crash(void)
 {
     enum { PATCH_BYTES = 13 };
     uintptr_t distance =
         (uintptr_t) dlsym(RTLD_DEFAULT, "munmap") - (uintptr_t) dlsym(RTLD_DEFAULT, "mmap");
-    return distance < PATCH_BYTES;
+    return distance < PATCH_BYTES || dlsym(RTLD_DEFAULT, "__interceptor_trampoline_mmap") != NULL;
 }
 
 /** In that case, take the patcher out of the memory framework, as `--mca memory ^patcher` does.
