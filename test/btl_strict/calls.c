@@ -27,6 +27,7 @@ static strict_operation_t describe(strict_kind_t kind, strict_endpoint_t *target
 
 static int post(const strict_operation_t *operation)
 {
+    strict_device_acquire_endpoints();
     int status = strict_queue_post(operation);
     strict_engine_notify();
     return status;
@@ -210,6 +211,7 @@ static int compare_swap(mca_btl_base_module_t *btl, strict_endpoint_t *target, v
 static int flush(mca_btl_base_module_t *btl, strict_endpoint_t *target)
 {
     (void) btl;
+    strict_device_acquire_endpoints();
     strict_queue_flush(target);
     return OPAL_SUCCESS;
 }

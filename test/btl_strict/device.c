@@ -74,6 +74,11 @@ strict_endpoint_t *strict_device_connect(const strict_address_t *address, unsign
     return peer;
 }
 
+void strict_device_acquire_endpoints(void)
+{
+    (void) atomic_load_explicit(&peers, memory_order_acquire);
+}
+
 void strict_device_disconnect_all(void)
 {
     while (peers) {

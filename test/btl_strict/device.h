@@ -71,6 +71,10 @@ strict_address_t strict_device_create(unsigned rank);
 /** NULL if that process is not visible from here. Lives until strict_device_disconnect_all. */
 strict_endpoint_t *strict_device_connect(const strict_address_t *address, unsigned rank);
 
+/** Orders the caller after every connection made so far. Open MPI does that too, as it hands an
+ *  endpoint from one thread to another, but by a barrier that TSan cannot see. */
+void strict_device_acquire_endpoints(void);
+
 void strict_device_disconnect_all(void);
 
 #endif /* STRICT_DEVICE_H */
