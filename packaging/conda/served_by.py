@@ -1,5 +1,7 @@
 """Fails unless Oriel serves a window of mpi4py's, and a put arrives."""
 
+import sys
+
 from mpi4py import MPI
 
 world = MPI.COMM_WORLD
@@ -11,4 +13,5 @@ window.Put(bytes([world.rank + 1]), (world.rank + 1) % world.size)
 window.Fence()
 assert memory[0] == (world.rank - 1) % world.size + 1
 window.Free()
-print("served by Oriel")
+# One write: unbuffered, print() makes two, and the ranks' lines would mix.
+sys.stdout.write("served by Oriel\n")
