@@ -160,7 +160,9 @@ int main(int argc, char **argv)
     start(argc, argv, MPI_THREAD_SINGLE);
     struct window window = window_open(DYNAMIC, BYTES);
     for (int i = 0; i < LENGTH(types); i++) {
-        if (part(types[i].name)) {
+        /* Packed, as operands are, these pairs are 20 bytes apart. */
+        bool can_run = types[i].handle != MPI_LONG_DOUBLE_INT || may_misalign_long_doubles();
+        if (can_run && part(types[i].name)) {
             all_operations(&window, &types[i]);
         }
     }

@@ -62,6 +62,15 @@ static int real_size(void)
     return type->family == COMPLEX ? size / 2 : size;
 }
 
+static int misalignment(int slot)
+{
+    bool is_long_double = (type->family & (REAL | COMPLEX)) && real_size() == sizeof(long double);
+    if (is_long_double && !may_misalign_long_doubles()) {
+        return 0;
+    }
+    return forms[slot % LENGTH(forms)].misalignment;
+}
+
 union real {
     float narrow;
     double middle;
@@ -152,7 +161,7 @@ static void check_slot(const unsigned char *memory, const unsigned char *result,
     static unsigned char want[SLOT];
     static unsigned char operand[SLOT];
     int count = forms[slot % LENGTH(forms)].count;
-    int skip = forms[slot % LENGTH(forms)].misalignment;
+    int skip = misalignment(slot);
     draw_slot(want, count, rank, slot, false);
     draw_slot(operand, count, prev, slot, true);
     for (int at = 0; at < count * size; at += size) {
@@ -206,7 +215,7 @@ static void all_operations(const struct window *window)
         int form = slot % LENGTH(forms);
         int op = slot / LENGTH(forms);
         int count = forms[form].count;
-        int offset = slot * SLOT + forms[form].misalignment;
+        int offset = slot * SLOT + misalignment(slot);
         is_legal[slot] = (ops[op].families & type->family)
                          && !(ops[op].handle == MPI_NO_OP && forms[form].kind == ACCUMULATE);
         draw_slot(window->memory + offset, count, rank, slot, false);

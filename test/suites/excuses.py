@@ -21,6 +21,7 @@ EXCUSES = (
     Excuse("rma/rmanull", "locks MPI_PROC_NULL, which libmpi refuses before Oriel is called"),
     Excuse("rma/badrma", "accumulates nothing between unlike types, which libmpi refuses"),
     Excuse("rma/rma_contig:iter=10000", "too long for emulation; iter=10 runs", "verbs*"),
+    Excuse("rma/acc_pairtype*", "QEMU 10 misreads a packed long double across pages", "verbs*"),
     Excuse("image_fail_*", "kills an image, which needs a fault-tolerant MPI"),
     Excuse("sendget_convert_*", "reads a get's buffer before the unlock", REMOTE_ROUTES),
     Excuse("increment_my_neighbor", "races with its target's initial stores", UNAIDED_ROUTES),

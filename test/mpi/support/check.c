@@ -45,6 +45,11 @@ int affordable(int count)
     return route_is_verbs() ? (count + 9) / 10 : count;
 }
 
+bool may_misalign_long_doubles(void)
+{
+    return !route_is_verbs();
+}
+
 void describe(const char *format, ...)
 {
     va_list arguments;

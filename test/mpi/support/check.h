@@ -34,6 +34,10 @@ int finish(void);
 /* `count`; or a tenth of it, rounded up, on the routes that run under emulation. */
 int affordable(int count);
 
+/* False under emulation. QEMU 10 loads and stores a long double that starts in a page's last seven
+ * bytes partly in the next physical page, which may be anyone's. */
+bool may_misalign_long_doubles(void);
+
 /* Says what the test is doing, for the message of a later failure. */
 void describe(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
