@@ -137,7 +137,10 @@ static void all_operations(const struct window *window, const struct pair_type *
     for (int i = 0; i < LENGTH(steps); i++) {
         describe("step %d", i);
         exercise(window, type, steps[i].kind, steps[i].op, 1, 1);
-        if (steps[i].kind != FETCH_AND_OP) {
+        /* Packed, as operands are, these pairs are 20 bytes apart. */
+        bool loads_misaligned = type->handle == MPI_LONG_DOUBLE_INT
+                                && (steps[i].op == MPI_MINLOC || steps[i].op == MPI_MAXLOC);
+        if (steps[i].kind != FETCH_AND_OP && (!loads_misaligned || may_misalign_long_doubles())) {
             exercise(window, type, steps[i].kind, steps[i].op, affordable(MANY), 1);
             exercise(window, type, steps[i].kind, steps[i].op, 37, 2);
         }
@@ -160,9 +163,7 @@ int main(int argc, char **argv)
     start(argc, argv, MPI_THREAD_SINGLE);
     struct window window = window_open(DYNAMIC, BYTES);
     for (int i = 0; i < LENGTH(types); i++) {
-        /* Packed, as operands are, these pairs are 20 bytes apart. */
-        bool can_run = types[i].handle != MPI_LONG_DOUBLE_INT || may_misalign_long_doubles();
-        if (can_run && part(types[i].name)) {
+        if (part(types[i].name)) {
             all_operations(&window, &types[i]);
         }
     }

@@ -34,8 +34,8 @@ int finish(void);
 /* `count`; or a tenth of it, rounded up, on the routes that run under emulation. */
 int affordable(int count);
 
-/* False under emulation. QEMU 10 loads and stores a long double that starts in a page's last seven
- * bytes partly in the next physical page, which may be anyone's. */
+/* False on the verbs routes. QEMU 10 loads and stores a long double that starts in a page's last
+ * seven bytes partly in the guest's next physical page, which may be anyone's. */
 bool may_misalign_long_doubles(void);
 
 /* Says what the test is doing, for the message of a later failure. */
