@@ -70,7 +70,7 @@ output_is "Oriel report: 2 ranks, 0 windows"
 # Ranks that do not ask for a report keep nobody waiting.
 only_ranks() {
     # shellcheck disable=SC2016 # for each rank's shell
-    succeeds "${run[@]}" -n 5 bash -c \
+    succeeds "${run[@]}" -n 5 "${@:2}" bash -c \
         '[[ $0 != *$OMPI_COMM_WORLD_RANK* ]] || export OMPI_MCA_osc_rdma_report=1; exec "$@"' \
         "$1" "$reported" counter
     output_has "the report covers ${#1} of 5 ranks"
@@ -79,7 +79,7 @@ only_ranks() {
 }
 
 only_ranks 03
-only_ranks 134
+only_ranks 134 --mca pmix_base_collect_data 0
 
 counter_with() {
     succeeds "${run[@]}" -n 2 --report "$@" "$reported" counter
